@@ -1,0 +1,1 @@
+"""Data, training loop, run folders and plots behind `train.py` and the benchmarks."""
