@@ -1,5 +1,7 @@
 """Image-classification sets already prepared with TFDS, read without TensorFlow or a network."""
 
+import io
+import math
 import struct
 from collections.abc import Iterator
 from pathlib import Path
@@ -52,33 +54,42 @@ def read_tfrecord(path: Path) -> Iterator[bytes]:
             yield bytes(read_bytes(stream, size + 4, path)[:size])
 
 
-def _records(builder: Any, split: str) -> Iterator[bytes]:
-    if builder.info.file_format.value == "tfrecord":
+def _examples(builder: Any, split: str, image_key: str) -> Iterator[dict[str, Any]]:
+    """Yields examples whose image is still encoded: TFDS would take a palette for pixels."""
+    import tensorflow_datasets as tfds
+
+    decoders = {image_key: tfds.decode.SkipDecoding()}
+    if builder.info.file_format == tfds.core.FileFormat.TFRECORD:
         for path in builder.info.splits[split].filepaths:
-            yield from read_tfrecord(Path(path))
+            for record in read_tfrecord(Path(path)):
+                yield builder.info.features.deserialize_example_np(record, decoders=decoders)
     else:
-        yield from builder.as_data_source(split, deserialize_method="raw_bytes")
+        yield from builder.as_data_source(split, decoders=decoders)
 
 
 def _read_split(builder: Any, split: str, image_key: str, label_key: str) -> Split:
+    from PIL import Image
+
     where = f"{builder.data_dir}[{split}]"
-    expected = builder.info.splits[split].num_examples
-    pixels, labels, first = bytearray(), [], None
+    feature, count = builder.info.features[image_key], builder.info.splits[split].num_examples
+    if feature.np_dtype != np.uint8:
+        raise UserError(f"{where}: its images are not uint8; save them as floats in a .npz file")
+    mode = {1: "L", 2: "LA", 4: "RGBA"}.get(feature.shape[-1], "RGB")
+    pixels, labels, shape = bytearray(), [], None
     with reading(where):
-        for record in _records(builder, split):
-            example = builder.info.features.deserialize_example_np(record)
-            image = example[image_key]
-            if first is None:
-                first = image
-                check_size(expected * image.nbytes, where)
-            if image.shape != first.shape:
+        for example in _examples(builder, split, image_key):
+            image = Image.open(io.BytesIO(example[image_key]))
+            found = (image.height, image.width, len(mode))
+            shape = shape or found
+            if found != shape:
                 raise UserError(
-                    f"{where}: has images of different sizes, {first.shape} and {image.shape}; "
+                    f"{where}: has images of different sizes, {shape} and {found}; "
                     "resize them and save a .npz file"
                 )
-            pixels += image.tobytes()
+            check_size(count * math.prod(shape), where)
+            pixels += image.convert(mode).tobytes()
             labels.append(example[label_key])
-        if first is None or len(labels) != expected:
-            raise UserError(f"{where}: holds {len(labels):,} examples of {expected:,} listed")
-        images = np.frombuffer(pixels, first.dtype).reshape(-1, *first.shape)
-        return as_split(images, np.array(labels), where, where)
+    if shape is None or len(labels) != count:
+        raise UserError(f"{where}: holds {len(labels):,} examples of {count:,} listed")
+    images = np.frombuffer(pixels, np.uint8).reshape(count, *shape)
+    return as_split(images, np.array(labels), where, where)
