@@ -1,0 +1,33 @@
+"""Loads a finished run and predicts with it."""
+
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from training.classification import build_model, evaluation_batch_size, to_inputs
+from training.errors import UserError
+from training.run_folder import RunFolder
+
+
+class Predictor:
+    """The trained model of a run folder. `model` and `variables` are plain Linen."""
+
+    def __init__(self, run: str | Path) -> None:
+        folder = RunFolder(Path(run))
+        self.settings, data = folder.read_config()
+        self.image_shape = tuple(data["image_shape"])
+        self.model = build_model(self.settings, data["num_classes"])
+        self.variables = jax.device_put(folder.read_weights())
+        self._apply = jax.jit(lambda v, x: jax.nn.softmax(self.model.apply(v, to_inputs(x))))
+
+    def probabilities(self, images: np.ndarray) -> np.ndarray:
+        """Returns each class's probability for NHWC images: uint8, or floats as in training."""
+        if images.shape[1:] != self.image_shape or not len(images):
+            wanted = ", ".join(map(str, self.image_shape))
+            raise UserError(f"the images have shape {images.shape}; the run needs (N, {wanted})")
+        if images.dtype != np.uint8 and images.dtype.kind != "f":
+            raise UserError(f"the images are {images.dtype}; the run needs uint8 or floats")
+        size = evaluation_batch_size(self.settings, self.image_shape)
+        batches = np.split(images, range(size, len(images), size))
+        return np.concatenate([self._apply(self.variables, batch) for batch in batches])

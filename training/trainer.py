@@ -1,0 +1,158 @@
+"""Compiled training and evaluation of one or more runs of a task."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from training import devices
+
+Variables = dict[str, Any]  # Linen collections: "params", and any that training updates
+Batch = Any  # a tree of arrays whose first axis runs over examples
+
+
+@dataclass(frozen=True)
+class Task:
+    """A model, its loss and its training data."""
+
+    init: Callable[[jax.Array], Variables]
+    # Returns the batch's mean loss and the collections that the step updated.
+    loss: Callable[[Variables, Batch, jax.Array], tuple[jax.Array, Variables]]
+    # Returns named values, one for each example.
+    score: Callable[[Variables, Batch], dict[str, jax.Array]]
+    train_data: Batch
+    has_convolutions: bool = False
+
+
+class RunState(NamedTuple):
+    """All that a run needs to go on. The rate and seed are arrays, so runs share a compilation."""
+
+    variables: Variables
+    opt_state: optax.OptState
+    lr: jax.Array
+    seed: jax.Array
+    step: jax.Array
+
+
+def count_examples(data: Batch) -> int:
+    """Returns the length of the examples' axis."""
+    return len(jax.tree.leaves(data)[0])
+
+
+def shuffled_batches(examples: int, batch_size: int, seed: int, epoch: int) -> np.ndarray:
+    """Returns an epoch's example indices, a row a step. A last, short batch is dropped."""
+    order = np.random.default_rng([seed, epoch]).permutation(examples).astype(np.int32)
+    return order[: examples - examples % batch_size].reshape(-1, batch_size)
+
+
+class Trainer:
+    """Trains runs that differ only in rate and seed, data-parallel over the devices of `mesh`."""
+
+    def __init__(
+        self,
+        task: Task,
+        make_optimizer: Callable[[jax.Array], optax.GradientTransformation],
+        mesh: Mesh | None = None,
+    ) -> None:
+        self._task = task
+        self._make_optimizer = lambda lr: optax.with_extra_args_support(make_optimizer(lr))
+        self._mesh = mesh or devices.all_devices()
+        self._data = self.place(task.train_data)
+        # XLA's CPU convolutions are many times slower inside a loop than outside.
+        self._scans = not (task.has_convolutions and jax.default_backend() == "cpu")
+        jit = partial(jax.jit, out_shardings=NamedSharding(self._mesh, PartitionSpec()))
+        self._init = jit(self._new_state)
+        self._train = jit(self._train_runs, donate_argnums=0)
+        self._score = jit(
+            lambda variables, data, rows: task.score(variables, self._take(data, rows))
+        )
+
+    def place(self, data: Batch) -> Batch:
+        """Puts a copy of the data on every device."""
+        return devices.replicate(data, self._mesh)
+
+    def init(self, lr: float, seed: int) -> RunState:
+        """Returns the state of a new run."""
+        return self._init(np.float32(lr), np.uint32(seed))
+
+    def runs_at_once(self) -> int:
+        """Returns how many runs `train` should be given in one call."""
+        if self._task.has_convolutions or jax.default_backend() == "cpu":
+            return 1  # one run already fills the device, and `vmap` only slows it
+        state = jax.eval_shape(self._new_state, np.float32(0), np.uint32(0))
+        # Stacking, gradients and updates each take up to a copy; the rest is for activations.
+        run_bytes = 8 * sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
+        return int(np.clip(devices.free_bytes() // run_bytes, 1, 64))
+
+    def train(
+        self,
+        states: Sequence[RunState],
+        batches: Sequence[np.ndarray],
+        on_steps: Callable[[int], None] = lambda steps: None,
+    ) -> tuple[list[RunState], np.ndarray]:
+        """Takes a step on each row of each run's `batches`, and gives the old states' memory away.
+
+        Returns the new states and each run's mean loss. Nothing waits on the host in between.
+        """
+        states, rows = list(states), np.stack(batches)
+        losses = []
+        for chunk in [rows] if self._scans else np.split(rows, rows.shape[1], axis=1):
+            states, loss = self._train(states, self._data, chunk)
+            losses.append(loss)
+            on_steps(chunk.shape[1])
+        return states, np.mean(jax.device_get(losses), axis=0)
+
+    def evaluate(self, variables: Variables, data: Batch, batch_size: int) -> dict[str, float]:
+        """Returns the mean of each score over every example of `data`, which `place` gave."""
+        examples = count_examples(data)
+        steps = -(-examples // batch_size)
+        # The last batch is filled up with repeats, which are cut off again below.
+        batches = np.resize(np.arange(examples, dtype=np.int32), (steps, -(-examples // steps)))
+        scores = jax.device_get([self._score(variables, data, rows) for rows in batches])
+        return jax.tree.map(
+            lambda *parts: float(np.concatenate(parts)[:examples].mean(dtype=np.float64)), *scores
+        )
+
+    def _new_state(self, lr: jax.Array, seed: jax.Array) -> RunState:
+        variables = self._task.init(jax.random.key(seed))
+        opt_state = self._make_optimizer(lr).init(variables["params"])
+        return RunState(variables, opt_state, lr, seed, jnp.zeros((), jnp.int32))
+
+    def _take(self, data: Batch, rows: jax.Array) -> Batch:
+        return devices.split_examples(jax.tree.map(lambda x: x[rows], data), self._mesh)
+
+    def _step(self, data: Batch, state: RunState, rows: jax.Array) -> tuple[RunState, jax.Array]:
+        batch = self._take(data, rows)
+        key = jax.random.fold_in(jax.random.key(state.seed), state.step)
+
+        def loss_of(params: optax.Params) -> tuple[jax.Array, Variables]:
+            return self._task.loss({**state.variables, "params": params}, batch, key)
+
+        params = state.variables["params"]
+        (loss, updated), grads = jax.value_and_grad(loss_of, has_aux=True)(params)
+        optimizer = self._make_optimizer(state.lr)
+        updates, opt_state = optimizer.update(grads, state.opt_state, params, value=loss)
+        variables = {**state.variables, **updated, "params": optax.apply_updates(params, updates)}
+        return state._replace(variables=variables, opt_state=opt_state, step=state.step + 1), loss
+
+    def _train_runs(
+        self, states: list[RunState], data: Batch, rows: jax.Array
+    ) -> tuple[list[RunState], jax.Array]:
+        def train_run(state: RunState, rows: jax.Array) -> tuple[RunState, jax.Array]:
+            if not self._scans:
+                return self._step(data, state, rows[0])
+            state, losses = jax.lax.scan(partial(self._step, data), state, rows)
+            return state, losses.mean()
+
+        if len(states) == 1:
+            state, loss = train_run(states[0], rows[0])
+            return [state], loss[None]
+        stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *states)
+        stacked, losses = jax.vmap(train_run)(stacked, rows)
+        return [jax.tree.map(lambda x, i=i: x[i], stacked) for i in range(len(states))], losses
