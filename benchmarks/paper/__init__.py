@@ -1,0 +1,1 @@
+"""Reproduces Hu (2024). See docs/paper.md."""
