@@ -1,6 +1,18 @@
 """Optax optimizers that set the learning rate from gradient conflicts."""
 
+from optax_gcr._auto import AutoGCRState, auto_gcr
+from optax_gcr._auto_aliases import auto_adamw, auto_sgd
 from optax_gcr._epoch_rule import GCRState, adagcr, track_gcr, with_gcr
 from optax_gcr._metrics import gcr_metrics
 
-__all__ = ["GCRState", "adagcr", "gcr_metrics", "track_gcr", "with_gcr"]
+__all__ = [
+    "AutoGCRState",
+    "GCRState",
+    "adagcr",
+    "auto_adamw",
+    "auto_gcr",
+    "auto_sgd",
+    "gcr_metrics",
+    "track_gcr",
+    "with_gcr",
+]

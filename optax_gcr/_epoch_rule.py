@@ -10,8 +10,8 @@ from jax.typing import ArrayLike
 
 from optax_gcr._checks import check_fraction, check_inner, check_non_negative, check_steps
 from optax_gcr._groups import Groups, check_groups, leaf_groups
-from optax_gcr._inner import DESCENDS, UNKNOWN, keep_dtypes, latch_orientation, scale_leaf
-from optax_gcr._products import AxisName, leaf_dots, sum_by_group
+from optax_gcr._inner import DESCENDS, UNKNOWN, keep_dtypes, orient, scale_leaf, zeros_like
+from optax_gcr._products import AxisName, leaf_dots, sum_by_group, tree_dot
 
 DecayFn = Callable[[jax.Array], ArrayLike]
 _ScaleRule = Callable[[jax.Array, jax.Array, jax.Array], jax.Array]
@@ -211,7 +211,7 @@ def _wrap(
             group_names = jnp.zeros((), jnp.int32)
         return GCRState(
             inner_state=inner.init(params),
-            previous_update=jax.tree.map(_zeros_like, params),
+            previous_update=zeros_like(params),
             orientation=jnp.full((), initial_orientation, jnp.int32),
             steps_into_epoch=jnp.zeros((), jnp.int32),
             epochs_done=jnp.zeros((), jnp.int32),
@@ -242,7 +242,11 @@ def _wrap(
         orientation = state.orientation
         if initial_orientation == UNKNOWN:
             # `stored` is in memory anyway, while `updates` would have to be written out.
-            orientation = latch_orientation(orientation, grads, stored, axis_name)
+            orientation = jax.lax.cond(
+                orientation == UNKNOWN,
+                lambda: orient(state.orientation, tree_dot(grads, stored, axis_name)),
+                lambda: state.orientation,
+            )
 
         if rule is not None:
             scales = jnp.unstack(state.next_scale)
@@ -255,10 +259,6 @@ def _wrap(
         )
 
     return optax.GradientTransformationExtraArgs(init, update)
-
-
-def _zeros_like(param: jax.Array) -> jax.Array:
-    return jnp.zeros_like(param, dtype=jnp.result_type(param))  # the dtype drops a weak flag
 
 
 def _count(

@@ -6,34 +6,28 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from optax_gcr._products import AxisName, tree_dot, widen
+from optax_gcr._products import widen
 
 # The orientation is the factor that turns inner's updates into steps downhill.
 DESCENDS = 1
 UNKNOWN = 0
 
 
-def latch_orientation(
-    orientation: jax.Array, grads: optax.Updates, updates: optax.Updates, axis_name: AxisName
-) -> jax.Array:
-    """Returns `orientation` once it is known, and else reads it from `<grads, updates>`."""
+def orient(orientation: jax.Array, slope: jax.Array) -> jax.Array:
+    """Latches the orientation from the first finite, nonzero `<gradient, inner's update>`."""
+    read = jnp.where(jnp.isfinite(slope), -jnp.sign(slope), UNKNOWN).astype(jnp.int32)
+    return jnp.where(orientation == UNKNOWN, read, orientation)
 
-    def read() -> jax.Array:
-        slope = tree_dot(grads, updates, axis_name)
-        return jnp.where(jnp.isfinite(slope), -jnp.sign(slope), UNKNOWN).astype(jnp.int32)
 
-    return jax.lax.cond(orientation == UNKNOWN, read, lambda: orientation)
+def zeros_like(tree: Any) -> Any:
+    """Returns zeros with each leaf's shape, dtype and sharding, and without weak types."""
+    return jax.tree.map(lambda x: jnp.zeros_like(x, dtype=jnp.result_type(x)), tree)
 
 
 def scale_leaf(update: jax.Array, scale: jax.Array) -> jax.Array:
     """Multiplies at float32 or wider, since a small scale would underflow in float16."""
     wide = widen(update)
     return (wide * scale.astype(wide.dtype)).astype(update.dtype)
-
-
-def cast_like(tree: Any, like: Any) -> Any:
-    """Casts each leaf to the dtype of its counterpart."""
-    return jax.tree.map(lambda x, y: jnp.asarray(x).astype(jnp.result_type(y)), tree, like)
 
 
 def keep_dtypes(inner: optax.GradientTransformation) -> optax.GradientTransformationExtraArgs:
@@ -45,6 +39,14 @@ def keep_dtypes(inner: optax.GradientTransformation) -> optax.GradientTransforma
     ) -> tuple[optax.Updates, Any]:
         with jax.numpy_dtype_promotion("standard"):
             result = inner.update(updates, state, params, **extra_args)
-        return cast_like(result, (updates, state))
+        return jax.tree.map(lambda x, old: x.astype(jnp.result_type(old)), result, (updates, state))
 
     return optax.GradientTransformationExtraArgs(inner.init, update)
+
+
+def widened(inner: optax.GradientTransformation) -> optax.GradientTransformation:
+    """Runs a transformation that ignores the parameters at float32 or wider."""
+    return optax.GradientTransformation(
+        lambda params: inner.init(jax.tree.map(widen, params)),
+        lambda updates, state, params=None: inner.update(jax.tree.map(widen, updates), state),
+    )

@@ -4,7 +4,10 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from optax_gcr._auto import AutoGCRState
 from optax_gcr._epoch_rule import GCRState
+
+_State = GCRState | AutoGCRState
 
 
 def gcr_metrics(opt_state: optax.OptState) -> dict[str, jax.Array]:
@@ -17,6 +20,8 @@ def gcr_metrics(opt_state: optax.OptState) -> dict[str, jax.Array]:
     - `lr_scale`: the factor that was applied to inner's latest update.
     - With groups, `conflict_rate/<name>` and `lr_scale/<name>`. The plain keys then hold the rate
       over all groups' counted steps, and the mean scale.
+    - For `auto_*`, `searching`, and `found_lr`: the peak rate found so far, as a factor on inner's
+      updates. `conflict_rate` is then the search's, with each vote counted by its weight.
 
     Raises:
         ValueError: If `opt_state` holds no such state, or several.
@@ -39,35 +44,39 @@ def gcr_metrics(opt_state: optax.OptState) -> dict[str, jax.Array]:
             f"opt_state holds several optax_gcr states; pass one of them: {', '.join(found)}."
         )
     (state,) = found.values()
-    return _epoch_metrics(jax.tree.map(jnp.asarray, _unbox(state)))
+    if isinstance(state, GCRState):
+        return _epoch_metrics(state)
+    search = state.search._make(map(_array, state.search))
+    return {
+        "conflict_rate": search.conflict_weight / search.vote_weight,
+        "lr_scale": _array(state.applied_scale),
+        "found_lr": search.found_scale,
+        "searching": search.searching == 1,
+    }
 
 
-def _find_states(tree: optax.OptState, prefix: str) -> dict[str, GCRState]:
+def _find_states(tree: optax.OptState, prefix: str) -> dict[str, _State]:
     found = {}
-    for path, node in jax.tree.leaves_with_path(tree, is_leaf=lambda x: isinstance(x, GCRState)):
-        if isinstance(node, GCRState):
+    for path, node in jax.tree.leaves_with_path(tree, is_leaf=lambda x: isinstance(x, _State)):
+        if isinstance(node, _State):
             name = prefix + jax.tree_util.keystr(path)
             found[name] = node
             found.update(_find_states(node.inner_state, f"{name}.inner_state"))
     return found
 
 
-def _unbox(state: GCRState) -> GCRState:
-    """Takes each single array out of its box, which `nnx.Optimizer` puts around every leaf."""
-    leaves = {name: jax.tree.leaves(field) for name, field in state._asdict().items()}
-    del leaves["group_names"]
-    return state._replace(**{name: x[0] if len(x) == 1 else None for name, x in leaves.items()})
+def _array(field: jax.Array) -> jax.Array:
+    """Returns a field as a JAX array, out of the box that `nnx.Optimizer` puts it in."""
+    return jnp.asarray(jax.tree.leaves(field)[0])
 
 
 def _epoch_metrics(state: GCRState) -> dict[str, jax.Array]:
-    conflicts, votes = jnp.float32(state.last_conflicts), jnp.float32(state.last_votes)
-    metrics = {
-        "conflict_rate": conflicts.sum() / votes.sum(),
-        "lr_scale": state.applied_scale.mean(),
-    }
-    if isinstance(state.group_names, dict) and state.group_names:
-        rates, scales = jnp.unstack(conflicts / votes), jnp.unstack(state.applied_scale)
-        for name, rate, scale in zip(sorted(state.group_names), rates, scales, strict=True):
-            metrics[f"conflict_rate/{name}"] = rate
-            metrics[f"lr_scale/{name}"] = scale
+    conflicts = _array(state.last_conflicts).astype(jnp.float32)
+    votes = _array(state.last_votes).astype(jnp.float32)
+    scales = _array(state.applied_scale)
+    metrics = {"conflict_rate": conflicts.sum() / votes.sum(), "lr_scale": scales.mean()}
+    if isinstance(state.group_names, dict):
+        for index, name in enumerate(sorted(state.group_names)):
+            metrics[f"conflict_rate/{name}"] = conflicts[index] / votes[index]
+            metrics[f"lr_scale/{name}"] = scales[index]
     return metrics

@@ -8,20 +8,17 @@ from functools import partial
 
 import jax
 
-import optax_gcr as gcr
 from training import devices
 from training.checkpoints import Checkpoints
 from training.classification import build_model, classification_task, evaluation_batch_size
 from training.data import Dataset
 from training.display import Display
 from training.errors import UserError
-from training.optimizers import build_optimizer
+from training.optimizers import build_optimizer, read_metrics
 from training.plots import plot_curves
 from training.run_folder import EpochMetrics, RunFolder
 from training.settings import Settings
 from training.trainer import RunState, Trainer, shuffled_batches
-
-_read_metrics = jax.jit(gcr.gcr_metrics)
 
 
 @dataclass
@@ -54,12 +51,11 @@ def train_runs(
     """Takes runs that differ in rate and seed alone from their latest checkpoints to their ends."""
     trainer = build_trainer(runs[0][0], data)
     test_data = trainer.place((data.x_test, data.y_test))
-    width = trainer.runs_at_once()
     histories = {}
-    for start in range(0, len(runs), width):
+    for members in trainer.in_groups(runs):
         with ExitStack() as stack:
             group, states = [], []
-            for settings, folder in runs[start : start + width]:
+            for settings, folder in members:
                 checkpoints = Checkpoints(folder.path, checkpoint_seconds)
                 stack.enter_context(closing(checkpoints))
                 epoch, state = checkpoints.restore(trainer.init(settings.lr or 0, settings.seed))
@@ -99,7 +95,7 @@ def _train_group(
         for run, state, loss, is_live in zip(runs, states, losses, live, strict=True):
             if is_live:
                 scores = trainer.evaluate(state.variables, test_data, test_batch_size)
-                metrics = jax.device_get(_read_metrics(state.opt_state))
+                metrics = jax.device_get(read_metrics(state.opt_state))
                 row = EpochMetrics(
                     epoch=len(run.history) + 1,
                     train_loss=float(loss),

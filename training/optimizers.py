@@ -11,17 +11,19 @@ from training.settings import Settings
 def build_optimizer(
     settings: Settings, steps_per_epoch: int, lr: jax.Array
 ) -> optax.GradientTransformation:
-    """Returns an optimizer whose state `gcr_metrics` can read."""
+    """Returns an optimizer whose state `read_metrics` can read."""
     total_steps = settings.epochs * steps_per_epoch
     momentum, decay = settings.momentum or None, settings.weight_decay
     match settings.optimizer:
         case "auto-sgd" | "auto-adamw":
             try:
                 if settings.optimizer == "auto-sgd":
-                    return gcr.auto_sgd(total_steps, momentum=momentum, weight_decay=decay)
-                return gcr.auto_adamw(total_steps, weight_decay=decay)
+                    auto = gcr.auto_sgd(total_steps, momentum=momentum, weight_decay=decay)
+                else:
+                    auto = gcr.auto_adamw(total_steps, weight_decay=decay)
             except ValueError as error:
                 raise UserError(f"change --epochs or --batch-size: {error}") from error
+            return gcr.track_gcr(auto, steps_per_epoch)
         case "adamw":
             return gcr.track_gcr(optax.adamw(lr, weight_decay=decay), steps_per_epoch)
         case "adagcr":
@@ -43,3 +45,12 @@ def build_optimizer(
             }[name]
             optimizer = gcr.track_gcr(rival, steps_per_epoch)
     return optax.chain(optax.add_decayed_weights(decay), optimizer) if decay else optimizer
+
+
+@jax.jit
+def read_metrics(opt_state: optax.OptState) -> dict[str, jax.Array]:
+    """Returns the scale, and the conflict rate as the paper defines it for every optimizer."""
+    if isinstance(opt_state, gcr.GCRState) and isinstance(opt_state.inner_state, gcr.AutoGCRState):
+        tracked = gcr.gcr_metrics(opt_state._replace(inner_state=None))
+        return tracked | {"lr_scale": gcr.gcr_metrics(opt_state.inner_state)["lr_scale"]}
+    return gcr.gcr_metrics(opt_state)

@@ -3,16 +3,17 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import NamedSharding, PartitionSpec
 
 from training import devices
 
+T = TypeVar("T")
 Variables = dict[str, Any]  # Linen collections: "params", and any that training updates
 Batch = Any  # a tree of arrays whose first axis runs over examples
 
@@ -52,17 +53,16 @@ def shuffled_batches(examples: int, batch_size: int, seed: int, epoch: int) -> n
 
 
 class Trainer:
-    """Trains runs that differ only in rate and seed, data-parallel over the devices of `mesh`."""
+    """Trains runs that differ only in rate and seed, data-parallel over all devices."""
 
     def __init__(
         self,
         task: Task,
         make_optimizer: Callable[[jax.Array], optax.GradientTransformation],
-        mesh: Mesh | None = None,
     ) -> None:
         self._task = task
         self._make_optimizer = lambda lr: optax.with_extra_args_support(make_optimizer(lr))
-        self._mesh = mesh or devices.all_devices()
+        self._mesh = devices.all_devices()
         self._data = self.place(task.train_data)
         # XLA's CPU convolutions are many times slower inside a loop than outside.
         self._scans = not (task.has_convolutions and jax.default_backend() == "cpu")
@@ -81,14 +81,15 @@ class Trainer:
         """Returns the state of a new run."""
         return self._init(np.float32(lr), np.uint32(seed))
 
-    def runs_at_once(self) -> int:
-        """Returns how many runs `train` should be given in one call."""
-        if self._task.has_convolutions or jax.default_backend() == "cpu":
-            return 1  # one run already fills the device, and `vmap` only slows it
-        state = jax.eval_shape(self._new_state, np.float32(0), np.uint32(0))
-        # Stacking, gradients and updates each take up to a copy; the rest is for activations.
-        run_bytes = 8 * sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
-        return int(np.clip(devices.free_bytes() // run_bytes, 1, 64))
+    def in_groups(self, runs: Sequence[T]) -> list[Sequence[T]]:
+        """Splits runs into the groups that `train` takes fastest, within memory."""
+        width = 1  # on a CPU, or with convolutions, one run fills the device
+        if runs and not self._task.has_convolutions and jax.default_backend() != "cpu":
+            state = jax.tree.leaves(jax.eval_shape(self._new_state, np.float32(0), np.uint32(0)))
+            # Stacking, gradients and updates each take up to a copy; the rest is for activations.
+            run_bytes = 8 * sum(leaf.size * leaf.dtype.itemsize for leaf in state)
+            width = int(np.clip(devices.free_bytes() // run_bytes, 1, 64))
+        return [runs[start : start + width] for start in range(0, len(runs), width)]
 
     def train(
         self,

@@ -1,0 +1,157 @@
+"""Optimizers that find their learning rate from gradient conflicts."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax.typing import ArrayLike
+
+from optax_gcr._checks import check_inner, check_steps
+from optax_gcr._inner import DESCENDS, UNKNOWN, orient, scale_leaf, zeros_like
+from optax_gcr._products import AxisName, tree_dot, widen
+from optax_gcr._search import MIN_STEPS, SearchState, cast_vote, make_plan, new_search, step_scale
+
+_NAN_PATIENCE = 20
+
+
+class AutoGCRState(NamedTuple):
+    """State of `auto_gcr`, `auto_sgd` and `auto_adamw`. Read it with `gcr_metrics`."""
+
+    inner_state: optax.OptState
+    origin: optax.Params  # the parameters at the first vote
+    orientation: jax.Array  # 1 if inner's updates point downhill, -1 if uphill, 0 until known
+    steps_done: jax.Array
+    applied_scale: jax.Array  # on the latest update
+    search: SearchState
+
+
+class InnerView(NamedTuple):
+    """What the search reads off one step of an optimizer whose workings we know."""
+
+    gradient: optax.Updates  # with the weight decay's part in it
+    # Two trees whose dot product is about the update's squared norm. Built from inner's state, they
+    # spare XLA from writing the updates out to memory, which would triple a step's time on a CPU.
+    norm_factors: tuple[optax.Updates, optax.Updates]
+
+
+def auto_gcr(
+    inner: optax.GradientTransformation,
+    total_steps: ArrayLike | None,
+    *,
+    axis_name: AxisName = None,
+) -> optax.GradientTransformationExtraArgs:
+    """Finds the learning rate for an optimizer, and warms it up and decays it.
+
+    A step conflicts when its gradient says to undo the whole way travelled so far. For the first
+    40% of the run, agreement raises the rate and conflict lowers it::
+
+        vote = scale * <gradient, params - first_params>, over its root mean square
+        log(scale) += gain * (lean * abs(vote) - vote)
+
+    Then the rate falls linearly to 1% of the one found, and stays there past `total_steps`.
+    `update` needs `params`. Gradient entries that are not finite are taken as 0.
+
+    Args:
+        inner: The optimizer that gives the direction, such as `optax.scale_by_adam()`. Its rate
+            and sign do not matter: the result always points downhill, so put no learning rate
+            or `optax.scale(-1)` after it.
+        total_steps: Calls to `update` in the whole run, at least 30. With `None` the search never
+            ends and there is no final decay.
+        axis_name: The `shard_map` or `pmap` axis to sum dot products over.
+
+    Returns:
+        A transformation whose state is an `AutoGCRState`.
+
+    Examples:
+        >>> import jax, jax.numpy as jnp, optax, optax_gcr as gcr
+        >>> tx = gcr.auto_gcr(optax.scale_by_rms(), total_steps=200)
+        >>> @jax.jit
+        ... def step(x, state):
+        ...     updates, state = tx.update(jax.grad(lambda x: (x - 30) @ (x - 30))(x), state, x)
+        ...     return optax.apply_updates(x, updates), state
+        >>> x = jnp.zeros(2)
+        >>> state = tx.init(x)
+        >>> for _ in range(200):
+        ...     x, state = step(x, state)
+        >>> print(x.round())
+        [30. 30.]
+    """
+    return wrap_in_search(inner, total_steps, axis_name, None)
+
+
+def wrap_in_search(
+    inner: optax.GradientTransformation,
+    total_steps: ArrayLike | None,
+    axis_name: AxisName,
+    view: Callable[[optax.Updates, Any, optax.Params], InnerView] | None,
+) -> optax.GradientTransformationExtraArgs:
+    """Returns `auto_gcr(inner)`. An inner that comes with a `view` must point downhill."""
+    inner = check_inner(inner)
+    if total_steps is not None:
+        meaning = "the number of optimizer steps in the run (there is no learning rate to give)"
+        check_steps("total_steps", total_steps, meaning, minimum=MIN_STEPS)
+
+    def dot(first: Any, second: Any) -> jax.Array:
+        return tree_dot(first, second, axis_name).astype(jnp.float32)
+
+    def init(params: optax.Params) -> AutoGCRState:
+        return AutoGCRState(
+            inner_state=inner.init(params),
+            origin=zeros_like(params),
+            orientation=jnp.full((), UNKNOWN if view is None else DESCENDS, jnp.int32),
+            steps_done=jnp.zeros((), jnp.int32),
+            applied_scale=jnp.zeros((), jnp.float32),
+            search=new_search(),
+        )
+
+    def update(
+        updates: optax.Updates, state: AutoGCRState, params: Any = None, **extra_args: Any
+    ) -> tuple[optax.Updates, AutoGCRState]:
+        if params is None:
+            raise ValueError("This optimizer needs the parameters: update(grads, state, params).")
+        grads, search = updates, state.search
+        finite_grads = jax.tree.map(lambda g: jnp.where(jnp.isfinite(g), g, 0), grads)
+        updates, inner_state = inner.update(finite_grads, state.inner_state, params, **extra_args)
+        # Taken here and not in `init`, since users load weights in between. A loop that runs
+        # once or not at all writes in place, where a `cond` would copy on every step.
+        origin = jax.lax.fori_loop(
+            0, (search.votes == 0).astype(jnp.int32), lambda *_: params, state.origin
+        )
+
+        def look() -> InnerView:
+            if view is None:
+                return InnerView(grads, (updates, updates))
+            with jax.numpy_dtype_promotion("standard"):
+                return view(grads, inner_state, params)
+
+        def measure() -> tuple[jax.Array, ...]:
+            travelled = jax.tree.map(lambda p, o: widen(p) - widen(o), params, origin)
+            # Only the slope's sign is used, and whether it is zero or not finite.
+            slope = dot(grads, updates) if view is None else -dot(grads, grads)
+            return slope, dot(look().gradient, travelled), dot(params, params)
+
+        plan = make_plan(total_steps, state.steps_done, search.votes)
+        search = search._replace(searching=jnp.where(plan.search_may_end, 0, search.searching))
+        slope, pull_back, squared_radius = jax.lax.cond(
+            search.searching == 1, measure, lambda: (jnp.float32(0),) * 3
+        )
+        update_norm = jnp.sqrt(dot(*look().norm_factors))
+        radius = jnp.sqrt(jnp.maximum(squared_radius, 1))
+        voted = cast_vote(search, plan, pull_back, update_norm, radius)
+        counts = (slope != 0) & jnp.isfinite(slope + voted.vote_size + voted.log_scale + radius)
+        search = optax.tree.where(counts, voted, search)
+
+        orientation = orient(state.orientation, slope)
+        scale = step_scale(search, plan, update_norm)
+        # Gradients that were never finite are a bug to show, as any other optimizer would.
+        broken = (search.votes == 0) & ~jnp.isfinite(slope) & (state.steps_done >= _NAN_PATIENCE)
+        factor = jnp.where(broken, jnp.nan, scale * orientation.astype(jnp.float32))
+        steps_done = optax.safe_increment(state.steps_done)
+        return (
+            jax.tree.map(lambda u: scale_leaf(u, factor), updates),
+            AutoGCRState(inner_state, origin, orientation, steps_done, scale, search),
+        )
+
+    return optax.GradientTransformationExtraArgs(init, update)

@@ -1,0 +1,119 @@
+"""The scalar half of `auto_gcr`: from each step's dot products to its scale.
+
+docs/method.md explains the rule. Its constants were chosen on `benchmarks/regret/design.py`.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax.typing import ArrayLike
+
+MIN_STEPS = 30
+_SEARCH_SHARE = 0.4
+_FINAL_SHARE = 0.01  # of the scale found: what is left from `total_steps` on
+# Limits on a step's length, in units of radius / sqrt(horizon). A random walk with steps of one
+# unit covers one radius over the run.
+_FIRST_STEP, _TYPICAL_STEP, _LONGEST_STEP = 0.002, 2.2, 4.4
+
+
+class SearchState(NamedTuple):
+    """The search's scalars. Its means weigh each vote in proportion to its number."""
+
+    votes: jax.Array
+    log_scale: jax.Array
+    found_scale: jax.Array  # mean of the scale
+    vote_size: jax.Array  # root mean square
+    update_size: jax.Array  # root mean square of the norm of inner's updates
+    radius: jax.Array  # the parameters' norm, or 1 if that is less
+    conflict_weight: jax.Array  # mean of the positive part of the votes
+    vote_weight: jax.Array  # mean of the absolute votes
+    searching: jax.Array  # 1 until the search is over
+
+
+class Plan(NamedTuple):
+    """What the run's length implies for one step."""
+
+    horizon: jax.Array
+    lean: jax.Array  # the excess of conflict over agreement at which the scale is at rest
+    decay: jax.Array
+    search_may_end: jax.Array
+
+
+def new_search() -> SearchState:
+    """Returns the state before the first vote."""
+    floats = (jnp.zeros((), jnp.float32) for _ in SearchState._fields[1:-1])
+    return SearchState._make([jnp.zeros((), jnp.int32), *floats, jnp.ones((), jnp.int32)])
+
+
+def make_plan(total_steps: ArrayLike | None, steps_done: jax.Array, votes: jax.Array) -> Plan:
+    """Returns the plan for the step after `steps_done`."""
+    voted = votes.astype(jnp.float32)
+    if total_steps is None:
+        # With no decay to come, any step may be the last: plan far ahead and lean lower.
+        horizon = 100 + 15 * voted
+        return Plan(horizon, _lean(horizon) - 0.15, jnp.float32(1), jnp.array(False))
+    total = jnp.asarray(total_steps).astype(jnp.int32)
+    horizon = total.astype(jnp.float32)
+    share_left = (total - steps_done).astype(jnp.float32) / horizon
+    decay = jnp.clip(share_left / (1 - _SEARCH_SHARE), _FINAL_SHARE, 1)
+    # Steps without a gradient teach nothing, so too many of them prolong the search.
+    may_end = (decay < 1) & (voted >= _SEARCH_SHARE * horizon / 2)
+    return Plan(horizon, _lean(horizon), decay, may_end)
+
+
+def _lean(horizon: jax.Array) -> jax.Array:
+    return jnp.minimum(12 / jnp.sqrt(horizon), 0.7)
+
+
+def cast_vote(
+    search: SearchState, plan: Plan, pull_back: jax.Array, update_norm: jax.Array, radius: jax.Array
+) -> SearchState:
+    """Moves the scale on `pull_back = <gradient, travelled>`, which is positive in a conflict."""
+    votes = optax.safe_increment(search.votes)
+    # The floors here and on the gain keep float32 from rounding the changes away in long runs.
+    weight = jnp.maximum(2 / (1 + votes.astype(jnp.float32)), 1e-5)
+
+    def mean(old: jax.Array, new: jax.Array) -> jax.Array:
+        return old + weight * (new - old)
+
+    def root_mean_square(old: jax.Array, new: jax.Array) -> jax.Array:
+        return jnp.hypot(jnp.sqrt(1 - weight) * old, jnp.sqrt(weight) * new)
+
+    # A vote weighs as much as the step it judges. So a falling scale and fading gradients both
+    # lose their say, and neither can run away.
+    stake = jnp.exp(search.log_scale) * pull_back
+    vote_size = root_mean_square(search.vote_size, stake)
+    vote = jnp.clip(stake / jnp.where(vote_size > 0, vote_size, 1), -2, 2)
+    # Without any travel, the steps so far were too small for the parameters' dtype.
+    push = jnp.where(pull_back == 0, 1, plan.lean * jnp.abs(vote) - vote)
+    gain = jnp.maximum(10 * plan.horizon**-0.75, 1e-4)
+
+    update_size = root_mean_square(search.update_size, update_norm)
+    log_unit = jnp.log(radius / jnp.sqrt(plan.horizon)) - jnp.log(update_size)
+    log_scale = jnp.where(
+        search.votes == 0,
+        log_unit + jnp.log(jnp.float32(_FIRST_STEP)),
+        jnp.minimum(search.log_scale + gain * push, log_unit + jnp.log(jnp.float32(_TYPICAL_STEP))),
+    )
+    return search._replace(
+        votes=votes,
+        log_scale=log_scale,
+        found_scale=mean(search.found_scale, jnp.exp(log_scale)),
+        vote_size=vote_size,
+        update_size=update_size,
+        radius=radius,
+        conflict_weight=mean(search.conflict_weight, jnp.maximum(vote, 0)),
+        vote_weight=mean(search.vote_weight, jnp.abs(vote)),
+    )
+
+
+def step_scale(search: SearchState, plan: Plan, update_norm: jax.Array) -> jax.Array:
+    """Returns the factor for an update of this norm: 0 before the first vote."""
+    scale = jnp.where(search.searching == 1, jnp.exp(search.log_scale), search.found_scale)
+    longest = _LONGEST_STEP * search.radius / jnp.sqrt(plan.horizon)
+    scale = plan.decay * jnp.minimum(
+        scale, longest / jnp.where(update_norm > 0, update_norm, 1e-30)
+    )
+    return jnp.where(jnp.isfinite(update_norm), scale, 0)
