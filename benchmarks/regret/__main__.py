@@ -1,0 +1,55 @@
+"""Command line for the regret benchmark."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Annotated
+
+import jax
+from typer import Option
+
+from benchmarks.regret import design, set_aside
+from benchmarks.regret.methods import METHODS
+from benchmarks.regret.report import write_report
+from benchmarks.regret.runner import Results, run_method
+from training import cli
+from training.errors import UserError
+
+SUITES = {
+    "Set-aside workloads": set_aside.WORKLOADS,
+    "Design workloads": design.WORKLOADS,
+    "Large workloads": design.LARGE_WORKLOADS,
+}
+
+
+def main(
+    data_dir: Annotated[
+        Path, Option(help="Holds MNIST, Fashion-MNIST, CIFAR-10 and tinyshakespeare.txt.")
+    ] = Path("data"),
+    out: Annotated[Path, Option(help="Calling again goes on.")] = Path("runs/regret"),
+    workload: Annotated[list[str] | None, Option(show_default="all but the large ones")] = None,
+    method: Annotated[list[str] | None, Option(show_default="all")] = None,
+    seeds: Annotated[int, Option(min=1)] = 3,
+) -> None:
+    """Compare untuned optimizers with a tuned sweep of the learning rate."""
+    workloads = {w.name: w for suite in SUITES.values() for w in suite}
+    names = workload or [w.name for w in design.WORKLOADS + set_aside.WORKLOADS]
+    _check_known("--workload", names, workloads)
+    _check_known("--method", method or [], METHODS)
+    results = Results(out / "runs.csv")
+    for name in names:
+        problem = workloads[name].build(data_dir)
+        for method_name in dict.fromkeys(["tuned", *(method or METHODS)]):
+            print(f"{name}: {method_name}", flush=True)
+            run_method(workloads[name], problem, method_name, range(seeds), results)
+        jax.clear_caches()
+    suites = {title: [w.name for w in suite] for title, suite in SUITES.items()}
+    print(write_report(results, suites, out))
+
+
+def _check_known(option: str, names: list[str], known: Collection[str]) -> None:
+    if unknown := [name for name in names if name not in known]:
+        raise UserError(f"{option} must be one of {', '.join(known)}, got {unknown[0]!r}")
+
+
+if __name__ == "__main__":
+    cli.run(main)

@@ -1,0 +1,82 @@
+"""Turns the file of runs into a table and a plot of regret."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from benchmarks.files import markdown_table
+from benchmarks.regret.methods import METHODS
+from benchmarks.regret.runner import Results
+from training.plots import save
+
+
+def final_losses(results: Results, workload: str, method: str) -> list[float]:
+    """Returns each seed's test loss at the rate that validation chose. Empty if never run."""
+    losses = results.losses(workload, method, "test")
+    return [*losses[results.best_rung(workload, method)].values()] if losses else []
+
+
+def regret(results: Results, workload: str, method: str) -> float:
+    """Returns the mean test loss over that of the method's reference, minus 1."""
+    ours = final_losses(results, workload, method)
+    reference = final_losses(results, workload, METHODS[method].reference)
+    return float(np.mean(ours) / np.mean(reference) - 1) if ours and reference else np.nan
+
+
+def _percent(value: float) -> str:
+    return "" if np.isnan(value) else "diverged" if np.isinf(value) else f"{value:+.1%}"
+
+
+def _tables(results: Results, workloads: Sequence[str]) -> str:
+    methods = [name for name, method in METHODS.items() if method.reference != name]
+    regrets = {m: np.array([regret(results, w, m) for w in workloads]) for m in methods}
+    summary = [
+        [m, *map(_percent, (np.median(r), np.maximum(r, 0).mean(), r.max()))]
+        for m, r in regrets.items()
+    ]
+    details = [
+        [
+            workload,
+            f"{10 ** (results.best_rung(workload, 'tuned') / 2):.2g}",
+            f"{np.mean(losses := final_losses(results, workload, 'tuned')):.4g} ± {np.std(losses):.2g}",
+            *(_percent(regrets[method][index]) for method in methods),
+        ]
+        for index, workload in enumerate(workloads)
+    ]
+    return (
+        markdown_table(["Method", "Median", "Mean, wins as 0", "Worst"], summary)
+        + "\n"
+        + markdown_table(["Workload", "Tuned rate", "Tuned loss", *methods], details)
+    )
+
+
+def write_report(results: Results, suites: Mapping[str, Sequence[str]], folder: Path) -> str:
+    """Saves and returns the tables of each suite's finished workloads, and saves the plot."""
+    suites = {
+        suite: done
+        for suite, workloads in suites.items()
+        if (done := [w for w in workloads if final_losses(results, w, "tuned")])
+    }
+    text = "# Regret\n\nWritten by `python -m benchmarks.regret` from `runs.csv`.\n"
+    text += "".join(f"\n## {suite}\n\n{_tables(results, names)}" for suite, names in suites.items())
+    (folder / "table.md").write_text(text, "utf-8")
+
+    methods = [name for name, method in METHODS.items() if method.reference == "tuned" != name]
+    figure = Figure(figsize=(4 + 4 * len(suites), 4), layout="constrained")
+    panels = figure.subplots(1, len(suites), sharey=True, squeeze=False)[0]
+    for axes, (suite, workloads) in zip(panels, suites.items(), strict=True):
+        for row, method in enumerate(methods):
+            values = np.minimum([100 * regret(results, w, method) for w in workloads], 1000)
+            axes.plot(values, np.full(len(values), row), "o", alpha=0.5)
+            axes.plot(np.median(values), row, "k|", markersize=16)
+        axes.axvline(0, color="grey", linewidth=1)
+        axes.set_xscale("symlog", linthresh=10)
+        ticks = {-10: "-10", 0: "0", 10: "10", 100: "100", 1000: "≥1000"}
+        axes.set_xticks(list(ticks), list(ticks.values()))
+        axes.set(title=suite, xlabel="Regret in %: a dot for each workload, a bar at the median")
+    panels[0].set_yticks(range(len(methods)), methods)
+    panels[0].invert_yaxis()
+    save(figure, folder / "regret.png")
+    return text

@@ -1,0 +1,92 @@
+"""Runs methods on workloads, and keeps every result so that a later call goes on from there."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.files import read_rows, write_rows
+from benchmarks.regret.methods import METHODS
+from benchmarks.regret.workload import Problem, Workload, draw_batches
+from training.errors import UserError
+from training.trainer import Trainer
+
+# Rates are 10 ** (rung / 2). The search for the best one starts here.
+_FIRST_RUNG = {"sgd": -1, "momentum": -2, "adamw": -4}
+_RUNGS = range(-20, 9)
+
+
+class Results:
+    """The file of all runs: one row for each workload, method, rate and seed."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.rows: list[dict[str, Any]] = read_rows(path) if path.exists() else []
+
+    def add(self, rows: Sequence[dict[str, Any]]) -> None:
+        self.rows += rows
+        write_rows(self.path, self.rows)
+        self.rows = read_rows(self.path)  # so that a resumed call sees the same, rounded, values
+
+    def losses(self, workload: str, method: str, split: str) -> dict[int, dict[int, float]]:
+        """Returns the losses by rung and seed. A diverged run's is infinite."""
+        losses: dict[int, dict[int, float]] = defaultdict(dict)
+        for row in self.rows:
+            if (row["workload"], row["method"]) == (workload, method):
+                rung = round(2 * math.log10(float(row["lr"] or 1)))
+                loss = float(row[f"{split}_loss"])
+                losses[rung][int(row["seed"])] = loss if math.isfinite(loss) else math.inf
+        return losses
+
+    def best_rung(self, workload: str, method: str) -> int:
+        """Returns the rung with the lowest mean validation loss, and of equals the lowest."""
+        losses = self.losses(workload, method, "validation")
+        return min(losses, key=lambda rung: (np.mean([*losses[rung].values()]), rung))
+
+
+def run_method(
+    workload: Workload, problem: Problem, name: str, seeds: Sequence[int], results: Results
+) -> None:
+    """Runs one method. A tuned one's grid grows until its best rate has a worse one each side."""
+    method = METHODS[name]
+    trainer = Trainer(problem.task, partial(method.build, workload))
+    held_out = trainer.place({"validation": problem.validation, "test": problem.test})
+
+    def run(rungs: Sequence[int]) -> None:
+        done = results.losses(workload.name, name, "test")
+        pending = [(10 ** (r / 2), seed) for r in rungs for seed in seeds if seed not in done[r]]
+        for group in trainer.in_groups(pending):
+            states, _ = trainer.train(
+                [trainer.init(lr, seed) for lr, seed in group],
+                [
+                    draw_batches(problem.task, workload.batch_size, workload.steps, s)
+                    for _, s in group
+                ],
+            )
+            rows = []
+            for (lr, seed), state in zip(group, states, strict=True):
+                params = method.final_params(state.opt_state, state.variables["params"])
+                row = {"workload": workload.name, "method": name}
+                row |= {"lr": f"{lr:.3g}" if method.tuned else "", "seed": str(seed)}
+                for split, data in held_out.items():
+                    scores = trainer.evaluate({**state.variables, "params": params}, data, 500)
+                    row[f"{split}_loss"] = f"{scores['loss']:.6g}"
+                rows.append(row)
+            results.add(rows)
+
+    if not method.tuned:
+        run([0])
+        return
+    centre, best = None, _FIRST_RUNG[workload.base]
+    if name != "tuned":
+        best = results.best_rung(workload.name, "tuned")
+    while centre != best:
+        centre = best
+        if centre not in _RUNGS:
+            raise UserError(f"{name} has no best rate on {workload.name}")
+        run([centre - 1, centre, centre + 1])
+        best = results.best_rung(workload.name, name)
