@@ -14,13 +14,14 @@ from optax_gcr._products import AxisName, tree_dot, widen
 from optax_gcr._search import MIN_STEPS, SearchState, cast_vote, make_plan, new_search, step_scale
 
 _NAN_PATIENCE = 20
+_SLOW_PERIOD = 4  # votes between readings of the radius and the decay's pull, which change slowly
 
 
 class AutoGCRState(NamedTuple):
     """State of `auto_gcr`, `auto_sgd` and `auto_adamw`. Read it with `gcr_metrics`."""
 
     inner_state: optax.OptState
-    origin: optax.Params  # the parameters at the first vote
+    origin: optax.Params  # the parameters after the first step
     orientation: jax.Array  # 1 if inner's updates point downhill, -1 if uphill, 0 until known
     steps_done: jax.Array
     applied_scale: jax.Array  # on the latest update
@@ -30,10 +31,12 @@ class AutoGCRState(NamedTuple):
 class InnerView(NamedTuple):
     """What the search reads off one step of an optimizer whose workings we know."""
 
-    gradient: optax.Updates  # with the weight decay's part in it
+    gradient: optax.Updates  # with any L2 term in it
     # Two trees whose dot product is about the update's squared norm. Built from inner's state, they
     # spare XLA from writing the updates out to memory, which would triple a step's time on a CPU.
     norm_factors: tuple[optax.Updates, optax.Updates]
+    norm_correction: ArrayLike = 1.0  # multiplies that product
+    decay_gradient: optax.Updates | None = None  # what decoupled weight decay amounts to
 
 
 def auto_gcr(
@@ -96,6 +99,12 @@ def wrap_in_search(
     def dot(first: Any, second: Any) -> jax.Array:
         return tree_dot(first, second, axis_name).astype(jnp.float32)
 
+    def any_size(grads: optax.Updates) -> jax.Array:
+        """Is zero only if all of `grads` is. The smallest leaf nearly always settles that."""
+        smallest = sorted(jax.tree.leaves(grads), key=jnp.size)[:1]
+        size = dot(smallest, smallest)
+        return jax.lax.cond(size == 0, lambda: dot(grads, grads), lambda: size)
+
     def init(params: optax.Params) -> AutoGCRState:
         return AutoGCRState(
             inner_state=inner.init(params),
@@ -114,10 +123,10 @@ def wrap_in_search(
         grads, search = updates, state.search
         finite_grads = jax.tree.map(lambda g: jnp.where(jnp.isfinite(g), g, 0), grads)
         updates, inner_state = inner.update(finite_grads, state.inner_state, params, **extra_args)
-        # Taken here and not in `init`, since users load weights in between. A loop that runs
-        # once or not at all writes in place, where a `cond` would copy on every step.
+        # Taken after the first step, so that loading weights after `init`, or a first projection,
+        # is not travel. A loop of one turn or none writes in place; a `cond` would always copy.
         origin = jax.lax.fori_loop(
-            0, (search.votes == 0).astype(jnp.int32), lambda *_: params, state.origin
+            0, (search.votes <= 1).astype(jnp.int32), lambda *_: params, state.origin
         )
 
         def look() -> InnerView:
@@ -126,27 +135,39 @@ def wrap_in_search(
             with jax.numpy_dtype_promotion("standard"):
                 return view(grads, inner_state, params)
 
+        def along_travel(tree: Any) -> jax.Array:
+            return dot(tree, jax.tree.map(lambda p, o: widen(p) - widen(o), params, origin))
+
+        def slow_terms() -> tuple[jax.Array, jax.Array]:
+            decay = look().decay_gradient
+            decay_pull = jnp.float32(0) if decay is None else along_travel(decay)
+            return jnp.sqrt(jnp.maximum(dot(params, params), 1)), decay_pull
+
         def measure() -> tuple[jax.Array, ...]:
-            travelled = jax.tree.map(lambda p, o: widen(p) - widen(o), params, origin)
-            # Only the slope's sign is used, and whether it is zero or not finite.
-            slope = dot(grads, updates) if view is None else -dot(grads, grads)
-            return slope, dot(look().gradient, travelled), dot(params, params)
+            slope = dot(grads, updates) if view is None else -any_size(grads)
+            is_due = search.votes % _SLOW_PERIOD == 0
+            slow = jax.lax.cond(is_due, slow_terms, lambda: (search.radius, search.decay_pull))
+            return slope, along_travel(look().gradient), *slow
 
         plan = make_plan(total_steps, state.steps_done, search.votes)
         search = search._replace(searching=jnp.where(plan.search_may_end, 0, search.searching))
-        slope, pull_back, squared_radius = jax.lax.cond(
-            search.searching == 1, measure, lambda: (jnp.float32(0),) * 3
+        slope, pull_back, radius, decay_pull = jax.lax.cond(
+            search.searching == 1, measure, lambda: (jnp.float32(0),) * 4
         )
-        update_norm = jnp.sqrt(dot(*look().norm_factors))
-        radius = jnp.sqrt(jnp.maximum(squared_radius, 1))
-        voted = cast_vote(search, plan, pull_back, update_norm, radius)
-        counts = (slope != 0) & jnp.isfinite(slope + voted.vote_size + voted.log_scale + radius)
+        seen = look()
+        update_norm = jnp.sqrt(dot(*seen.norm_factors) * seen.norm_correction)
+        voted = cast_vote(
+            search._replace(radius=radius, decay_pull=decay_pull), plan, pull_back, update_norm
+        )
+        finite = jnp.isfinite(slope + pull_back)
+        sizes = voted.vote_size + voted.update_size + voted.log_scale + radius
+        counts = finite & (slope != 0) & (update_norm > 0) & jnp.isfinite(sizes)
         search = optax.tree.where(counts, voted, search)
 
         orientation = orient(state.orientation, slope)
         scale = step_scale(search, plan, update_norm)
         # Gradients that were never finite are a bug to show, as any other optimizer would.
-        broken = (search.votes == 0) & ~jnp.isfinite(slope) & (state.steps_done >= _NAN_PATIENCE)
+        broken = (search.votes == 0) & ~finite & (state.steps_done >= _NAN_PATIENCE)
         factor = jnp.where(broken, jnp.nan, scale * orientation.astype(jnp.float32))
         steps_done = optax.safe_increment(state.steps_done)
         return (

@@ -72,16 +72,15 @@ def auto_adamw(
 
     def view(grads: optax.Updates, inner_state: Any, params: optax.Params) -> InnerView:
         moments, decay_state, _ = inner_state
+        # Only constants go inside these trees: XLA would spread any other scalar over memory.
+        floor = jnp.maximum(jnp.float32(eps) ** 2 + jnp.float32(eps_root), 1e-37)
+        ratios = jax.tree.map(lambda mu, nu: mu / (nu + floor), moments.mu, moments.nu)
         first, second = (1 - jnp.float32(b) ** moments.count for b in (b1, b2))
-        floor = jnp.maximum((jnp.float32(eps) ** 2 + jnp.float32(eps_root)) * second, 1e-37)
-        correction = second / first**2
-        ratios = jax.tree.map(lambda mu, nu: correction * mu / (nu + floor), moments.mu, moments.nu)
+        # Decoupled decay skips Adam's division, so as a gradient it is that much larger. It only
+        # matters in long runs, where the moments need no bias correction.
         decays, _ = decay.update(zeros_like(params), decay_state, params)
-        # Decoupled decay skips Adam's division, so as a gradient it is that much larger.
-        pulls = jax.tree.map(
-            lambda g, x, nu: g + x * jnp.sqrt(nu / second), grads, decays, moments.nu
-        )
-        return InnerView(pulls, (moments.mu, ratios))
+        pulls = jax.tree.map(lambda x, nu: x * jnp.sqrt(nu), decays, moments.nu)
+        return InnerView(grads, (moments.mu, ratios), second / first**2, pulls)
 
     inner = keep_dtypes(optax.chain(adam, decay, optax.scale(-1)))
     return wrap_in_search(inner, total_steps, axis_name, view)

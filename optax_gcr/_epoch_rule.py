@@ -235,8 +235,8 @@ def _wrap(
 
         dots = leaf_dots(grads, state.previous_update)
         leaves, structure = jax.tree.flatten(updates)
-        stored = structure.unflatten(
-            map(_remember, leaves, jax.tree.leaves(state.previous_update), dots)
+        stored = jax.tree.unflatten(
+            structure, map(_remember, leaves, jax.tree.leaves(state.previous_update), dots)
         )
         slopes = sum_by_group(dots, leaf_positions, len(state.votes), axis_name)
         orientation = state.orientation
@@ -250,8 +250,8 @@ def _wrap(
 
         if rule is not None:
             scales = jnp.unstack(state.next_scale)
-            updates = structure.unflatten(
-                map(scale_leaf, leaves, (scales[index] for index in leaf_positions))
+            updates = jax.tree.unflatten(
+                structure, map(scale_leaf, leaves, (scales[index] for index in leaf_positions))
             )
         state = _count(state, slopes, steps_per_epoch, rule)
         return updates, state._replace(

@@ -6,6 +6,7 @@ import optax
 
 from optax_gcr._auto import AutoGCRState
 from optax_gcr._epoch_rule import GCRState
+from optax_gcr._search import SearchState
 
 _State = GCRState | AutoGCRState
 
@@ -46,7 +47,7 @@ def gcr_metrics(opt_state: optax.OptState) -> dict[str, jax.Array]:
     (state,) = found.values()
     if isinstance(state, GCRState):
         return _epoch_metrics(state)
-    search = state.search._make(map(_array, state.search))
+    search = SearchState(*map(_array, state.search))
     return {
         "conflict_rate": search.conflict_weight / search.vote_weight,
         "lr_scale": _array(state.applied_scale),

@@ -27,6 +27,7 @@ class SearchState(NamedTuple):
     vote_size: jax.Array  # root mean square
     update_size: jax.Array  # root mean square of the norm of inner's updates
     radius: jax.Array  # the parameters' norm, or 1 if that is less
+    decay_pull: jax.Array  # decoupled weight decay's part in each vote
     conflict_weight: jax.Array  # mean of the positive part of the votes
     vote_weight: jax.Array  # mean of the absolute votes
     searching: jax.Array  # 1 until the search is over
@@ -59,7 +60,8 @@ def make_plan(total_steps: ArrayLike | None, steps_done: jax.Array, votes: jax.A
     share_left = (total - steps_done).astype(jnp.float32) / horizon
     decay = jnp.clip(share_left / (1 - _SEARCH_SHARE), _FINAL_SHARE, 1)
     # Steps without a gradient teach nothing, so too many of them prolong the search.
-    may_end = (decay < 1) & (voted >= _SEARCH_SHARE * horizon / 2)
+    planned = jnp.round(_SEARCH_SHARE * horizon).astype(jnp.int32)
+    may_end = (steps_done >= planned) & (votes >= planned // 2)
     return Plan(horizon, _lean(horizon), decay, may_end)
 
 
@@ -68,7 +70,7 @@ def _lean(horizon: jax.Array) -> jax.Array:
 
 
 def cast_vote(
-    search: SearchState, plan: Plan, pull_back: jax.Array, update_norm: jax.Array, radius: jax.Array
+    search: SearchState, plan: Plan, pull_back: jax.Array, update_norm: jax.Array
 ) -> SearchState:
     """Moves the scale on `pull_back = <gradient, travelled>`, which is positive in a conflict."""
     votes = optax.safe_increment(search.votes)
@@ -83,7 +85,7 @@ def cast_vote(
 
     # A vote weighs as much as the step it judges. So a falling scale and fading gradients both
     # lose their say, and neither can run away.
-    stake = jnp.exp(search.log_scale) * pull_back
+    stake = jnp.exp(search.log_scale) * (pull_back + search.decay_pull)
     vote_size = root_mean_square(search.vote_size, stake)
     vote = jnp.clip(stake / jnp.where(vote_size > 0, vote_size, 1), -2, 2)
     # Without any travel, the steps so far were too small for the parameters' dtype.
@@ -91,7 +93,7 @@ def cast_vote(
     gain = jnp.maximum(10 * plan.horizon**-0.75, 1e-4)
 
     update_size = root_mean_square(search.update_size, update_norm)
-    log_unit = jnp.log(radius / jnp.sqrt(plan.horizon)) - jnp.log(update_size)
+    log_unit = jnp.log(search.radius / jnp.sqrt(plan.horizon)) - jnp.log(update_size)
     log_scale = jnp.where(
         search.votes == 0,
         log_unit + jnp.log(jnp.float32(_FIRST_STEP)),
@@ -103,7 +105,6 @@ def cast_vote(
         found_scale=mean(search.found_scale, jnp.exp(log_scale)),
         vote_size=vote_size,
         update_size=update_size,
-        radius=radius,
         conflict_weight=mean(search.conflict_weight, jnp.maximum(vote, 0)),
         vote_weight=mean(search.vote_weight, jnp.abs(vote)),
     )

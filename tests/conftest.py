@@ -1,3 +1,4 @@
+import os
 import runpy
 import shlex
 
@@ -9,6 +10,8 @@ from hypothesis import settings
 jax.config.update("jax_num_cpu_devices", 8)
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_disable_most_optimizations", True)  # compilation is most of the time here
+if jax.__version_info__ < (0, 11):  # the older code generator is twice as quick, while it exists
+    os.environ["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=30)
 settings.load_profile("seeded")

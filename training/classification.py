@@ -17,8 +17,9 @@ def build_model(settings: Settings, num_classes: int) -> nn.Module:
     dtype = jnp.bfloat16 if settings.bf16 else jnp.float32
     if settings.model == "mlp":
         return MLP(num_classes, dtype=dtype)
-    stem = "cifar" if settings.model == "resnet18-cifar" else "imagenet"
-    return ResNet18(num_classes, stem=stem, dtype=dtype)
+    if settings.model == "resnet18-cifar":
+        return ResNet18(num_classes, stem="cifar", dtype=dtype)
+    return ResNet18(num_classes, dtype=dtype)
 
 
 def evaluation_batch_size(settings: Settings, image_shape: tuple[int, ...]) -> int:

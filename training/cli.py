@@ -1,7 +1,7 @@
 """What the command lines share."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 
 import typer
 
@@ -19,3 +19,9 @@ def run(command: Callable[..., None]) -> None:
     except (UserError, OSError) as error:
         message = str(error)
     sys.exit(f"error: {' '.join(message.splitlines())}")
+
+
+def check_known(option: str, names: Sequence[str], known: Collection[str]) -> None:
+    """Refuses a name that is not among those known."""
+    if unknown := [name for name in names if name not in known]:
+        raise UserError(f"{option} must be one of {', '.join(known)}, got {unknown[0]!r}")

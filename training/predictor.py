@@ -19,7 +19,7 @@ class Predictor:
         self.image_shape = tuple(data["image_shape"])
         self.model = build_model(self.settings, data["num_classes"])
         self.variables = jax.device_put(folder.read_weights())
-        self._apply = jax.jit(lambda v, x: jax.nn.softmax(self.model.apply(v, to_inputs(x))))
+        self._apply = jax.jit(lambda variables, x: self.model.apply(variables, to_inputs(x)))
 
     def probabilities(self, images: np.ndarray) -> np.ndarray:
         """Returns each class's probability for NHWC images: uint8, or floats as in training."""
@@ -30,4 +30,5 @@ class Predictor:
             raise UserError(f"the images are {images.dtype}; the run needs uint8 or floats")
         size = evaluation_batch_size(self.settings, self.image_shape)
         batches = np.split(images, range(size, len(images), size))
-        return np.concatenate([self._apply(self.variables, batch) for batch in batches])
+        logits = np.concatenate([self._apply(self.variables, batch) for batch in batches])
+        return np.asarray(jax.nn.softmax(logits))

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from flax import serialization
 
+import optax_gcr
 from training import devices
 from training.data import Dataset
 from training.errors import UserError
@@ -119,12 +120,13 @@ class RunFolder:
             raise UserError(f"cannot resume {self.path}: {'; '.join(differences)}")
 
     def write_config(self, settings: Settings, data: dict[str, Any]) -> None:
-        packages = ("optax-gcr", "jax", "optax", "flax", "orbax-checkpoint", "numpy")
+        packages = ("jax", "optax", "flax", "orbax-checkpoint", "numpy")
         config = {
             "format_version": FORMAT_VERSION,
             "settings": asdict(settings),
             "data": data,
-            "versions": {"python": platform.python_version()} | {p: version(p) for p in packages},
+            "versions": {"python": platform.python_version(), "optax-gcr": optax_gcr.__version__}
+            | {p: version(p) for p in packages},
             "device": devices.describe(),
         }
         self._write(self._config, (json.dumps(config, indent=2) + "\n").encode())

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from training.cli import check_known
 from training.errors import UserError
 
 MODELS = ("mlp", "resnet18", "resnet18-cifar")
@@ -81,11 +82,7 @@ def combine(
     optimizers: Sequence[str], rates: Sequence[float], seeds: Sequence[int], **shared: Any
 ) -> list[Settings]:
     """Returns a run for each optimizer, rate and seed. Each gets only the options it takes."""
-    for optimizer in optimizers:
-        if optimizer not in OPTIMIZERS:
-            raise UserError(
-                f"--optimizer must be one of {', '.join(OPTIMIZERS)}, got {optimizer!r}"
-            )
+    check_known("--optimizer", optimizers, OPTIMIZERS)
     given = {name: value for name, value in shared.items() if value is not None}
     specific = {name for options in OPTIMIZERS.values() for name in options}
     for name in specific & {*given, *(["lr"] if rates else [])}:

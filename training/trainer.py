@@ -107,7 +107,7 @@ class Trainer:
             states, loss = self._train(states, self._data, chunk)
             losses.append(loss)
             on_steps(chunk.shape[1])
-        return states, np.mean(jax.device_get(losses), axis=0)
+        return list(states), np.mean(jax.device_get(losses), axis=0)
 
     def evaluate(self, variables: Variables, data: Batch, batch_size: int) -> dict[str, float]:
         """Returns the mean of each score over every example of `data`, which `place` gave."""

@@ -1,6 +1,5 @@
 """Command line for the regret benchmark."""
 
-from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated
 
@@ -12,7 +11,6 @@ from benchmarks.regret.methods import METHODS
 from benchmarks.regret.report import write_report
 from benchmarks.regret.runner import Results, run_method
 from training import cli
-from training.errors import UserError
 
 SUITES = {
     "Set-aside workloads": set_aside.WORKLOADS,
@@ -33,8 +31,8 @@ def main(
     """Compare untuned optimizers with a tuned sweep of the learning rate."""
     workloads = {w.name: w for suite in SUITES.values() for w in suite}
     names = workload or [w.name for w in design.WORKLOADS + set_aside.WORKLOADS]
-    _check_known("--workload", names, workloads)
-    _check_known("--method", method or [], METHODS)
+    cli.check_known("--workload", names, workloads)
+    cli.check_known("--method", method or [], METHODS)
     results = Results(out / "runs.csv")
     for name in names:
         problem = workloads[name].build(data_dir)
@@ -44,11 +42,6 @@ def main(
         jax.clear_caches()
     suites = {title: [w.name for w in suite] for title, suite in SUITES.items()}
     print(write_report(results, suites, out))
-
-
-def _check_known(option: str, names: list[str], known: Collection[str]) -> None:
-    if unknown := [name for name in names if name not in known]:
-        raise UserError(f"{option} must be one of {', '.join(known)}, got {unknown[0]!r}")
 
 
 if __name__ == "__main__":

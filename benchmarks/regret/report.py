@@ -29,6 +29,10 @@ def _percent(value: float) -> str:
     return "" if np.isnan(value) else "diverged" if np.isinf(value) else f"{value:+.1%}"
 
 
+def _mean_and_spread(losses: Sequence[float]) -> str:
+    return f"{np.mean(losses):.4g} ± {np.std(losses):.2g}"
+
+
 def _tables(results: Results, workloads: Sequence[str]) -> str:
     methods = [name for name, method in METHODS.items() if method.reference != name]
     regrets = {m: np.array([regret(results, w, m) for w in workloads]) for m in methods}
@@ -40,7 +44,7 @@ def _tables(results: Results, workloads: Sequence[str]) -> str:
         [
             workload,
             f"{10 ** (results.best_rung(workload, 'tuned') / 2):.2g}",
-            f"{np.mean(losses := final_losses(results, workload, 'tuned')):.4g} ± {np.std(losses):.2g}",
+            _mean_and_spread(final_losses(results, workload, "tuned")),
             *(_percent(regrets[method][index]) for method in methods),
         ]
         for index, workload in enumerate(workloads)

@@ -301,8 +301,10 @@ def compile_step(tx, params):
 def test_no_model_sized_copy(case):
     params = {"layer": {"w": jax.ShapeDtypeStruct((512, 300), np.float32)}}
     text = compile_step(case(), params).as_text()
+    copies = partial(re.findall, r"\[512,300\]\S* copy\(")
     assert "[512,300]" in text
-    assert not re.search(r"\[512,300\]\S* copy\(", text)
+    assert not copies(text[text.index("\nENTRY") :])
+    assert len(copies(text)) == case.searches  # the origin's, in a loop that only runs at the start
 
 
 def shard(tree, mesh, leading=()):

@@ -1,0 +1,203 @@
+"""The search, on a small network on digits, against a fixed rate with the usual schedule."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+import optax_gcr as gcr
+from models import MLP
+from training.data import load_dataset
+
+DIGITS = load_dataset("digits")
+EXAMPLES = len(DIGITS.x_train)
+MODEL = MLP(10, (24,))
+
+
+def cross_entropy(params, x, y):
+    return optax.softmax_cross_entropy_with_integer_labels(MODEL.apply(params, x), y).mean()
+
+
+def raw_squared_error(params, x, y):
+    return jnp.square(MODEL.apply(params, x) - 100 - 300 * jax.nn.one_hot(y, 10)).mean()
+
+
+def shuffled(steps, batch_size=32, examples=EXAMPLES):
+    return np.random.default_rng(0).integers(examples, size=(steps, batch_size))
+
+
+def train(tx, batches, loss=cross_entropy, dtype=jnp.float32, grad_factors=None):
+    """Returns the final loss on the training data, and the metrics of every step."""
+    x, y = jnp.asarray(DIGITS.x_train), jnp.asarray(DIGITS.y_train)
+
+    def step(carry, inputs):
+        (params, state), (rows, factor) = carry, inputs
+        grads = jax.grad(lambda p: factor * loss(p, x[rows], y[rows]))(params)
+        updates, state = tx.update(grads, state, params)
+        ours = optax.tree.get(state, "AutoGCRState") or isinstance(state, gcr.AutoGCRState)
+        metrics = gcr.gcr_metrics(state) if ours else {}
+        return (optax.apply_updates(params, updates), state), metrics
+
+    @jax.jit
+    def run(inputs):
+        params = optax.tree.cast(MODEL.init(jax.random.key(0), x[:1]), dtype)
+        (params, _), metrics = jax.lax.scan(step, (params, tx.init(params)), inputs)
+        return loss(params, x, y), metrics
+
+    factors = np.ones(len(batches)) if grad_factors is None else grad_factors
+    return jax.device_get(run((batches, np.float32(factors))))
+
+
+def decayed(peak, steps):
+    return optax.warmup_cosine_decay_schedule(0, peak, steps // 20, steps)
+
+
+FAMILIES = {
+    "sgd": (gcr.auto_sgd, lambda steps: optax.sgd(decayed(0.3, steps))),
+    "momentum": (
+        lambda steps: gcr.auto_sgd(steps, momentum=0.9),
+        lambda steps: optax.sgd(decayed(0.03, steps), 0.9),
+    ),
+    "adamw": (gcr.auto_adamw, lambda steps: optax.adamw(decayed(0.01, steps))),
+}
+BY_CLASS = np.argsort(DIGITS.y_train)[:1408].reshape(-1, 32)
+HARD_CASES = {
+    "repeated batches": {"batches": np.repeat(shuffled(250), 4, axis=0)},
+    "sorted batches": {"batches": np.tile(BY_CLASS, (25, 1))},
+    "100 steps": {"batches": shuffled(100)},
+    "full batch": {"batches": np.tile(np.arange(EXAMPLES), (300, 1))},
+    "batch of 4": {"batches": shuffled(6000, 4)},
+    "fits early": {"batches": shuffled(20_000)},
+    "bfloat16": {"batches": shuffled(1000), "dtype": jnp.bfloat16},
+}
+
+
+@pytest.mark.parametrize("case", HARD_CASES)
+@pytest.mark.parametrize("family", FAMILIES)
+def test_does_as_well_as_a_sensible_fixed_rate(family, case):
+    steps = len(HARD_CASES[case]["batches"])
+    ours, fixed = (train(make(steps), **HARD_CASES[case])[0] for make in FAMILIES[family])
+    assert ours < 1.1 * fixed + 0.03
+
+
+def test_unnormalised_targets():
+    batches = shuffled(2000)
+    best = min(
+        train(optax.sgd(decayed(lr, 2000)), batches, raw_squared_error)[0]
+        for lr in (1e-4, 3e-4, 1e-3)
+    )
+    assert train(gcr.auto_sgd(2000), batches, raw_squared_error)[0] < 1.1 * best
+
+
+@pytest.mark.parametrize("family", ["momentum", "adamw"])
+def test_zero_and_non_finite_gradients_are_survived(family):
+    factors = np.ones(1000)
+    factors[:450], factors[[3, 500, 900]], factors[[5, 520, 910]] = 0, np.nan, np.inf
+    loss, metrics = train(FAMILIES[family][0](1000), shuffled(1000), grad_factors=factors)
+    assert loss < 0.1
+    assert metrics["searching"][600]
+    assert not metrics["searching"][-1]
+
+
+def test_gradients_that_are_never_finite_are_not_hidden():
+    assert np.isnan(train(gcr.auto_adamw(50), shuffled(50), grad_factors=np.full(50, np.nan))[0])
+
+
+def test_loss_scale_and_inner_rate_and_sign_change_nothing():
+    batches = shuffled(300)
+    expected, metrics = train(gcr.auto_sgd(300, momentum=0.9), batches)
+    for rate, factor in [(1.0, 2.0**30), (1.0, 2.0**-30), (2.0**-20, 1.0), (-64.0, 1.0)]:
+        tx = gcr.auto_gcr(optax.sgd(rate, 0.9), 300)
+        loss, changed = train(tx, batches, grad_factors=np.full(300, factor))
+        assert loss == pytest.approx(expected, rel=0.02)
+        found = changed["found_lr"][-1] * abs(rate) * factor
+        assert found == pytest.approx(metrics["found_lr"][-1], rel=0.02)
+
+
+def test_auto_adamw_without_decay_is_wrapped_adam():
+    _, wrapped = train(gcr.auto_gcr(optax.scale_by_adam(), 300), shuffled(300))
+    _, shortcut = train(gcr.auto_adamw(300, weight_decay=0.0), shuffled(300))
+    assert shortcut["found_lr"][-1] == pytest.approx(wrapped["found_lr"][-1], rel=0.05)
+
+
+def test_strong_weight_decay_does_not_raise_the_rate():
+    batches = shuffled(100_000, 4)
+    plain, decaying = (
+        train(gcr.auto_adamw(len(batches), weight_decay=decay), batches)[1]["found_lr"][-1]
+        for decay in (0.0, 0.3)
+    )
+    assert decaying < 1.5 * plain
+
+
+@pytest.mark.parametrize(
+    "after",
+    [optax.clip_by_global_norm(0.05), optax.keep_params_nonnegative()],
+    ids=["clip", "project"],
+)
+def test_clipping_or_projecting_afterwards(after):
+    batches = shuffled(2000)
+    fixed, _ = train(optax.chain(optax.adamw(decayed(0.01, 2000)), after), batches)
+    assert train(optax.chain(gcr.auto_adamw(2000), after), batches)[0] < 1.1 * fixed + 0.03
+
+
+def test_the_schedule_and_running_past_its_end():
+    loss, metrics = train(gcr.auto_adamw(200), shuffled(400))
+    found, scales = metrics["found_lr"], metrics["lr_scale"]
+    assert metrics["searching"].tolist() == [True] * 80 + [False] * 320
+    assert np.all(found[80:] == found[79])
+    np.testing.assert_allclose(
+        scales[[110, 140, 170]], found[-1] * np.array([0.75, 0.5, 0.25]), 1e-5
+    )
+    np.testing.assert_allclose(scales[200:], 0.01 * found[-1], rtol=1e-5)
+    assert loss < train(gcr.auto_adamw(200), shuffled(400)[:200])[0]
+
+
+def test_open_ended_run_keeps_up_with_constant_rates():
+    batches = shuffled(1500)
+    best = min(train(optax.adamw(lr), batches)[0] for lr in (3e-3, 1e-2, 3e-2))
+    loss, metrics = train(gcr.auto_adamw(None), batches)
+    assert loss < best + 0.02
+    assert metrics["searching"].all()
+
+
+def test_weights_loaded_after_init_are_the_origin():
+    tx = gcr.auto_sgd(100)
+    _, state = tx.update(jnp.ones(2), tx.init(jnp.zeros(2)), jnp.full(2, 7.0))
+    assert state.origin.tolist() == [7, 7]
+
+
+@jax.jit
+def steps_and_radii(grads):
+    tx = gcr.auto_sgd(40, momentum=0.5)
+
+    def step(carry, grad):
+        params, state = carry
+        update, state = tx.update(grad, state, params)
+        return (params + update, state), (jnp.linalg.norm(update), jnp.linalg.norm(params))
+
+    return jax.lax.scan(step, (jnp.ones(3), tx.init(jnp.ones(3))), grads)[1]
+
+
+@given(arrays(np.float32, (50, 3), elements=st.floats(width=32)))
+def test_no_gradient_gives_a_long_step(grads):
+    grads[0] = 1
+    lengths, radii = steps_and_radii(grads)
+    assert np.all(lengths <= 4.41 / np.sqrt(40) * np.maximum.accumulate(radii))
+
+
+@pytest.mark.parametrize("total_steps", [1e-3, 0.5, 0, -100, 29, 100.5, optax.constant_schedule(1)])
+def test_a_rate_or_too_few_steps_is_refused(total_steps):
+    with pytest.raises(
+        ValueError, match=r"total_steps must be the number of optimizer steps.* 30 "
+    ):
+        gcr.auto_adamw(total_steps)
+
+
+def test_missing_params_are_named():
+    tx = gcr.auto_sgd(100)
+    with pytest.raises(ValueError, match="needs the parameters"):
+        tx.update(jnp.ones(2), tx.init(jnp.ones(2)))

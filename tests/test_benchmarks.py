@@ -1,0 +1,65 @@
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from benchmarks.files import read_rows
+from benchmarks.paper.geometry import opposed_share
+from benchmarks.regret import design, report
+from benchmarks.regret.methods import METHODS
+from benchmarks.regret.runner import Results, run_method
+
+DIGITS = next(w for w in design.WORKLOADS if w.name == "digits_full_batch")
+
+
+def test_opposed_directions():
+    points = np.array([[-1.0, 0], [1, 0]])
+    assert opposed_share(points, np.zeros(2)) == 0.5
+    assert opposed_share(points, np.array([0, 5.0])) == 0
+
+
+def test_regret_is_chosen_on_validation_and_measured_on_test(tmp_path):
+    results = Results(tmp_path / "runs.csv")
+    rows = [
+        ("tuned", 0.1, 2, 1),
+        ("tuned", 0.316, 1, 4),
+        ("tuned", 1, "nan", "nan"),
+        ("auto", "", 9, 5),
+        ("dog", "", "nan", "nan"),
+    ]
+    fields = ("method", "lr", "validation_loss", "test_loss")
+    results.add([{"workload": "w", "seed": 0, **dict(zip(fields, r, strict=True))} for r in rows])
+    assert report.regret(results, "w", "auto") == 0.25
+    assert report.regret(results, "w", "dog") == np.inf
+
+
+def test_regret_command_brackets_the_best_rate_and_resumes(command):
+    arguments = "--workload digits_full_batch --method auto --out out --seeds"
+    output, error = command("benchmarks.regret", f"{arguments} 1")
+    assert error is None
+    assert "| digits_full_batch |" in output
+    assert Path("out/regret.png").exists()
+    first = read_rows(Path("out/runs.csv"))
+    results = Results(Path("out/runs.csv"))
+    rungs = results.losses(DIGITS.name, "tuned", "validation")
+    assert min(rungs) < results.best_rung(DIGITS.name, "tuned") < max(rungs)
+
+    command("benchmarks.regret", f"{arguments} 2")
+    rows = read_rows(Path("out/runs.csv"))
+    assert rows[: len(first)] == first
+    assert len({(row["method"], row["lr"], row["seed"]) for row in rows}) == len(rows) > len(first)
+
+
+@pytest.mark.usefixtures("use_devices")
+def test_every_method_trains(tmp_path):
+    workload, results = replace(DIGITS, batch_size=32, steps=600), Results(tmp_path / "runs.csv")
+    problem = workload.build(tmp_path)
+    for method in METHODS:
+        run_method(workload, problem, method, [0], results)
+        assert report.final_losses(results, workload.name, method)[0] < 0.5, method
+
+
+def test_step_speed_reports_the_state_size(command):
+    output, _ = command("benchmarks.step_speed", "--tree tiny --optimizer adagcr --rounds 1")
+    assert output.split()[-2] == "4.0"
