@@ -93,7 +93,7 @@ def _table(shapes: optax.Params, names: list[str], rounds: int) -> str:
         [[seconds(partial(run, run.prepare())) for run in runs.values()] for _ in range(rounds)],
         axis=0,
     )
-    size = optax.tree.size(shapes)
+    size = optax.tree.size(params)
     rows = [
         [
             name,
@@ -116,9 +116,8 @@ def main(
     cli.check_known("--optimizer", optimizer or [], OPTIMIZERS)
     print(f"{hardware()}; memory bandwidth {_memory_bandwidth() / 1e9:.0f} GB/s")
     for name in tree or TREES:
-        shapes = TREES[name]()
-        print(f"\n{name}: {optax.tree.size(shapes):,} parameters\n")
-        print(_table(shapes, optimizer or list(OPTIMIZERS), rounds), flush=True)
+        print(f"\n{name}\n")
+        print(_table(TREES[name](), optimizer or list(OPTIMIZERS), rounds), flush=True)
 
 
 if __name__ == "__main__":

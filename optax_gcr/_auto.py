@@ -11,7 +11,15 @@ from jax.typing import ArrayLike
 from optax_gcr._checks import check_inner, check_steps
 from optax_gcr._inner import DESCENDS, UNKNOWN, orient, scale_leaf, zeros_like
 from optax_gcr._products import AxisName, tree_dot, widen
-from optax_gcr._search import MIN_STEPS, SearchState, cast_vote, make_plan, new_search, step_scale
+from optax_gcr._search import (
+    MIN_STEPS,
+    SearchState,
+    cast_vote,
+    is_finite,
+    make_plan,
+    new_search,
+    step_scale,
+)
 
 _NAN_PATIENCE = 20
 _SLOW_PERIOD = 4  # votes between readings of the radius and the decay's pull, which change slowly
@@ -96,15 +104,6 @@ def wrap_in_search(
         meaning = "the number of optimizer steps in the run (there is no learning rate to give)"
         check_steps("total_steps", total_steps, meaning, minimum=MIN_STEPS)
 
-    def dot(first: Any, second: Any) -> jax.Array:
-        return tree_dot(first, second, axis_name).astype(jnp.float32)
-
-    def any_size(grads: optax.Updates) -> jax.Array:
-        """Is zero only if all of `grads` is. The smallest leaf nearly always settles that."""
-        smallest = sorted(jax.tree.leaves(grads), key=jnp.size)[:1]
-        size = dot(smallest, smallest)
-        return jax.lax.cond(size == 0, lambda: dot(grads, grads), lambda: size)
-
     def init(params: optax.Params) -> AutoGCRState:
         return AutoGCRState(
             inner_state=inner.init(params),
@@ -115,54 +114,40 @@ def wrap_in_search(
             search=new_search(),
         )
 
-    def update(
-        updates: optax.Updates, state: AutoGCRState, params: Any = None, **extra_args: Any
+    @jax.jit  # or a caller without `jit` would compile the control flow anew on every step
+    def steer(
+        grads: optax.Updates, updates: optax.Updates, params: optax.Params, state: AutoGCRState
     ) -> tuple[optax.Updates, AutoGCRState]:
-        if params is None:
-            raise ValueError("This optimizer needs the parameters: update(grads, state, params).")
-        grads, search = updates, state.search
-        finite_grads = jax.tree.map(lambda g: jnp.where(jnp.isfinite(g), g, 0), grads)
-        updates, inner_state = inner.update(finite_grads, state.inner_state, params, **extra_args)
-        # Taken after the first step, so that loading weights after `init`, or a first projection,
-        # is not travel. A loop of one turn or none writes in place; a `cond` would always copy.
-        origin = jax.lax.fori_loop(
-            0, (search.votes <= 1).astype(jnp.int32), lambda *_: params, state.origin
-        )
-
         def look() -> InnerView:
+            # Called where its result is used, so that no branch takes it in from memory.
             if view is None:
                 return InnerView(grads, (updates, updates))
             with jax.numpy_dtype_promotion("standard"):
-                return view(grads, inner_state, params)
+                return view(grads, state.inner_state, params)
 
-        def along_travel(tree: Any) -> jax.Array:
-            return dot(tree, jax.tree.map(lambda p, o: widen(p) - widen(o), params, origin))
+        plan = make_plan(total_steps, state.steps_done, state.search.votes)
+        searching = jnp.where(plan.search_may_end, 0, state.search.searching)
+        search = state.search._replace(searching=searching)
+        # Taken after the first step, so that loading weights after `init`, or a first projection,
+        # is not travel. A loop of one turn or none writes in place; a `cond` would always copy.
+        turns = (search.votes <= 1).astype(jnp.int32)
+        origin = jax.lax.fori_loop(0, turns, lambda *_: params, state.origin)
 
-        def slow_terms() -> tuple[jax.Array, jax.Array]:
-            decay = look().decay_gradient
-            decay_pull = jnp.float32(0) if decay is None else along_travel(decay)
-            return jnp.sqrt(jnp.maximum(dot(params, params), 1)), decay_pull
+        def measure() -> tuple[jax.Array, jax.Array, SearchState]:
+            if view is None:
+                slope = _dot(grads, updates, axis_name)
+            else:
+                slope = -_any_size(grads, axis_name)
+            return slope, *_measure_travel(look, params, origin, search, axis_name)
 
-        def measure() -> tuple[jax.Array, ...]:
-            slope = dot(grads, updates) if view is None else -any_size(grads)
-            is_due = search.votes % _SLOW_PERIOD == 0
-            slow = jax.lax.cond(is_due, slow_terms, lambda: (search.radius, search.decay_pull))
-            return slope, along_travel(look().gradient), *slow
-
-        plan = make_plan(total_steps, state.steps_done, search.votes)
-        search = search._replace(searching=jnp.where(plan.search_may_end, 0, search.searching))
-        slope, pull_back, radius, decay_pull = jax.lax.cond(
-            search.searching == 1, measure, lambda: (jnp.float32(0),) * 4
-        )
+        zero = jnp.float32(0)
+        slope, pull_back, measured = jax.lax.cond(searching, measure, lambda: (zero, zero, search))
         seen = look()
-        update_norm = jnp.sqrt(dot(*seen.norm_factors) * seen.norm_correction)
-        voted = cast_vote(
-            search._replace(radius=radius, decay_pull=decay_pull), plan, pull_back, update_norm
-        )
+        update_norm = jnp.sqrt(_dot(*seen.norm_factors, axis_name) * seen.norm_correction)
+        voted = cast_vote(measured, plan, pull_back, update_norm)
         finite = jnp.isfinite(slope + pull_back)
-        sizes = voted.vote_size + voted.update_size + voted.log_scale + radius
-        counts = finite & (slope != 0) & (update_norm > 0) & jnp.isfinite(sizes)
-        search = optax.tree.where(counts, voted, search)
+        usable = finite & (slope != 0) & (update_norm > 0) & is_finite(voted)
+        search = optax.tree.where(usable, voted, search)
 
         orientation = orient(state.orientation, slope)
         scale = step_scale(search, plan, update_norm)
@@ -172,7 +157,51 @@ def wrap_in_search(
         steps_done = optax.safe_increment(state.steps_done)
         return (
             jax.tree.map(lambda u: scale_leaf(u, factor), updates),
-            AutoGCRState(inner_state, origin, orientation, steps_done, scale, search),
+            AutoGCRState((), origin, orientation, steps_done, scale, search),
         )
 
+    def update(
+        updates: optax.Updates, state: AutoGCRState, params: Any = None, **extra_args: Any
+    ) -> tuple[optax.Updates, AutoGCRState]:
+        if params is None:
+            raise ValueError("This optimizer needs the parameters: update(grads, state, params).")
+        finite_grads = jax.tree.map(lambda g: jnp.where(jnp.isfinite(g), g, 0), updates)
+        unscaled, inner_state = inner.update(finite_grads, state.inner_state, params, **extra_args)
+        scaled, state = steer(updates, unscaled, params, state._replace(inner_state=inner_state))
+        return scaled, state._replace(inner_state=inner_state)
+
     return optax.GradientTransformationExtraArgs(init, update)
+
+
+def _dot(first: Any, second: Any, axis_name: AxisName) -> jax.Array:
+    return tree_dot(first, second, axis_name).astype(jnp.float32)
+
+
+def _any_size(grads: optax.Updates, axis_name: AxisName) -> jax.Array:
+    """Is zero only if all of `grads` is. The smallest leaf nearly always settles that."""
+    smallest = sorted(jax.tree.leaves(grads), key=jnp.size)[:1]
+    size = _dot(smallest, smallest, axis_name)
+    return jax.lax.cond(size == 0, lambda: _dot(grads, grads, axis_name), lambda: size)
+
+
+def _measure_travel(
+    look: Callable[[], InnerView],
+    params: optax.Params,
+    origin: optax.Params,
+    search: SearchState,
+    axis_name: AxisName,
+) -> tuple[jax.Array, SearchState]:
+    """Returns `<gradient, way travelled>`, and `search` with its slow terms up to date."""
+
+    def along_travel(tree: Any) -> jax.Array:
+        return _dot(tree, jax.tree.map(lambda p, o: widen(p) - widen(o), params, origin), axis_name)
+
+    def refresh() -> SearchState:
+        decay = look().decay_gradient
+        return search._replace(
+            radius=jnp.sqrt(jnp.maximum(_dot(params, params, axis_name), 1)),
+            decay_pull=search.decay_pull if decay is None else along_travel(decay),
+        )
+
+    is_due = search.votes % _SLOW_PERIOD == 0
+    return along_travel(look().gradient), jax.lax.cond(is_due, refresh, lambda: search)

@@ -224,21 +224,18 @@ def _wrap(
             group_names=group_names,
         )
 
-    def update(
-        updates: optax.Updates, state: GCRState, params: Any = None, **extra_args: Any
+    @jax.jit  # or a caller without `jit` would compile the `cond` anew on every step
+    def observe(
+        grads: optax.Updates, updates: optax.Updates, state: GCRState
     ) -> tuple[optax.Updates, GCRState]:
-        grads = updates
-        updates, inner_state = inner.update(grads, state.inner_state, params, **extra_args)
         names = leaf_groups(groups, grads)
         position = {name: index for index, name in enumerate(sorted(set(names)))}
         leaf_positions = [position[name] for name in names]
+        structure = jax.tree.structure(updates)
 
         dots = leaf_dots(grads, state.previous_update)
-        leaves, structure = jax.tree.flatten(updates)
-        stored = jax.tree.unflatten(
-            structure, map(_remember, leaves, jax.tree.leaves(state.previous_update), dots)
-        )
-        slopes = sum_by_group(dots, leaf_positions, len(state.votes), axis_name)
+        dot_tree = jax.tree.unflatten(structure, dots)
+        stored = jax.tree.map(_remember, updates, state.previous_update, dot_tree)
         orientation = state.orientation
         if initial_orientation == UNKNOWN:
             # `stored` is in memory anyway, while `updates` would have to be written out.
@@ -248,15 +245,21 @@ def _wrap(
                 lambda: state.orientation,
             )
 
-        if rule is not None:
-            scales = jnp.unstack(state.next_scale)
-            updates = jax.tree.unflatten(
-                structure, map(scale_leaf, leaves, (scales[index] for index in leaf_positions))
-            )
-        state = _count(state, slopes, steps_per_epoch, rule)
-        return updates, state._replace(
-            inner_state=inner_state, previous_update=stored, orientation=orientation
+        scales = jnp.unstack(state.next_scale)
+        scale_tree = jax.tree.unflatten(structure, [scales[index] for index in leaf_positions])
+        slopes = sum_by_group(dots, leaf_positions, len(scales), axis_name)
+        counted = _count(state, slopes, steps_per_epoch, rule)
+        return (
+            jax.tree.map(scale_leaf, updates, scale_tree),
+            counted._replace(previous_update=stored, orientation=orientation),
         )
+
+    def update(
+        updates: optax.Updates, state: GCRState, params: Any = None, **extra_args: Any
+    ) -> tuple[optax.Updates, GCRState]:
+        unscaled, inner_state = inner.update(updates, state.inner_state, params, **extra_args)
+        scaled, state = observe(updates, unscaled, state._replace(inner_state=None))
+        return unscaled if rule is None else scaled, state._replace(inner_state=inner_state)
 
     return optax.GradientTransformationExtraArgs(init, update)
 

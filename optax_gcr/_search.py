@@ -110,6 +110,11 @@ def cast_vote(
     )
 
 
+def is_finite(search: SearchState) -> jax.Array:
+    """Says whether every scalar is finite, which a huge gradient can undo."""
+    return jnp.isfinite(jnp.stack([x.astype(jnp.float32) for x in search])).all()
+
+
 def step_scale(search: SearchState, plan: Plan, update_norm: jax.Array) -> jax.Array:
     """Returns the factor for an update of this norm: 0 before the first vote."""
     scale = jnp.where(search.searching == 1, jnp.exp(search.log_scale), search.found_scale)

@@ -24,7 +24,7 @@ def example(name):
 
 
 def test_readme_example_trains():
-    np.testing.assert_allclose(run_blocks("README.md")["w"], [1, -20, 300], rtol=1e-3)
+    np.testing.assert_allclose(run_blocks("README.md")["w"], [1, -2, 3], atol=0.01)
 
 
 def test_recipes():

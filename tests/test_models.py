@@ -1,7 +1,6 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -20,7 +19,7 @@ from models.layers import Conv
 )
 def test_sizes_and_dtypes(model, shape, size):
     logits, variables = jax.eval_shape(model.init_with_output, jax.random.key(0), jnp.ones(shape))
-    assert optax.tree.size(variables["params"]) == size
+    assert sum(leaf.size for leaf in jax.tree.leaves(variables["params"])) == size
     assert (logits.shape, logits.dtype) == ((2, 10), jnp.float32)
     assert {leaf.dtype.name for leaf in jax.tree.leaves(variables)} == {"float32"}
 

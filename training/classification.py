@@ -4,6 +4,7 @@ import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from flax import linen as nn
 
@@ -30,6 +31,12 @@ def evaluation_batch_size(settings: Settings, image_shape: tuple[int, ...]) -> i
 def to_inputs(images: jax.Array) -> jax.Array:
     """Scales bytes to [0, 1] and leaves floats alone."""
     return images.astype(jnp.float32) / 255 if images.dtype == jnp.uint8 else images
+
+
+def input_range(images: np.ndarray) -> list[float]:
+    """Returns the lowest and highest value that the model would see."""
+    extremes = to_inputs(jnp.array([images.min(), images.max()]))
+    return [round(value, 4) for value in extremes.tolist()]
 
 
 def crop_and_flip(images: jax.Array, key: jax.Array) -> jax.Array:

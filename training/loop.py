@@ -68,6 +68,8 @@ def train_runs(
                 histories[settings] = history
                 display.count(epoch, len(data.x_train) // settings.batch_size)
             devices.wait_for_all("restored")
+            for run in group:
+                run.folder.write_metrics(run.history)
             _train_group(trainer, group, states, len(data.x_train), test_data, display)
     return histories
 
@@ -112,7 +114,7 @@ def _train_group(
 def _record(run: _Run, row: EpochMetrics, state: RunState) -> None:
     """Writes a checkpoint only after all that it implies, so a kill leaves a valid folder."""
     run.history.append(row)
-    run.folder.write_metrics(run.history)
+    run.folder.append_metrics(row)
     if not run.ended:
         run.checkpoints.save(row.epoch, state)
         return

@@ -16,6 +16,7 @@ from flax import serialization
 
 import optax_gcr
 from training import devices
+from training.classification import input_range
 from training.data import Dataset
 from training.errors import UserError
 from training.settings import Settings, flag
@@ -48,6 +49,7 @@ def describe_data(data: Dataset) -> dict[str, Any]:
         checksum = zlib.crc32(np.ascontiguousarray(array).data, checksum)
     return {
         "image_shape": list(data.x_train.shape[1:]),
+        "input_range": input_range(data.x_train),
         "num_classes": data.num_classes,
         "train_examples": len(data.x_train),
         "test_examples": len(data.x_test),
@@ -65,11 +67,19 @@ def has_contents(path: Path) -> bool:
 def write_whole(path: Path, content: bytes) -> None:
     """Writes a file so that a kill leaves either the old one or the new one."""
     partial = path.with_name(path.name + _PARTIAL)
-    with partial.open("wb") as file:
+    _write_through(partial, "wb", content)
+    partial.replace(path)
+
+
+def _write_through(path: Path, mode: str, content: bytes) -> None:
+    with path.open(mode) as file:
         file.write(content)
         file.flush()
         os.fsync(file.fileno())
-    partial.replace(path)
+
+
+def _csv_line(row: EpochMetrics) -> bytes:
+    return (",".join(f"{value:.9g}" for value in row) + "\n").encode()
 
 
 class RunFolder:
@@ -150,9 +160,12 @@ class RunFolder:
         return metrics
 
     def write_metrics(self, rows: list[EpochMetrics]) -> None:
-        lines = [",".join(EpochMetrics._fields)]
-        lines += [",".join(f"{value:.9g}" for value in row) for row in rows]
-        self._write(self._metrics, "\n".join([*lines, ""]).encode())
+        header = ",".join(EpochMetrics._fields) + "\n"
+        self._write(self._metrics, header.encode() + b"".join(map(_csv_line, rows)))
+
+    def append_metrics(self, row: EpochMetrics) -> None:
+        if devices.is_writer():
+            _write_through(self._metrics, "ab", _csv_line(row))
 
     def read_weights(self) -> Variables:
         if not self.finished:

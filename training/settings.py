@@ -64,6 +64,10 @@ class Settings:
             value = getattr(self, name)
             if value is not None and not holds(value):
                 raise UserError(f"{flag(name)} must be {wanted}, got {value!r}")
+        if self.model == "resnet18" and self.batch_size == 1:
+            raise UserError(
+                "--batch-size must be 2 or more for resnet18, whose batch norm needs it"
+            )
 
     @property
     def label(self) -> str:

@@ -144,6 +144,16 @@ def test_one_compilation_with_donation_from_the_start(case):
     assert_adapted(carry[1])
 
 
+def test_eager_steps_compile_only_once(case, caplog):
+    tx, params = case(), make_params()
+    grads, carry = make_grads(params), (params, tx.init(params))
+    for index in range(STEPS):
+        with jax.log_compiles(index > 1):
+            carry, _ = step(tx, carry, nth(grads, index))
+    assert not caplog.records
+    assert_adapted(carry[1])
+
+
 @pytest.mark.usefixtures("strict")
 @pytest.mark.parametrize("x64", [False, True])
 def test_every_dtype_carries_through_scan_and_cond(case, x64):

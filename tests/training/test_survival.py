@@ -57,14 +57,17 @@ def interrupt_after(command, monkeypatch, epoch, arguments):
             command("train", arguments)
 
 
-def test_killed_again_and_again_ends_bit_for_bit(command):
-    command("train", f"{RUN} --out whole")
+def test_killed_again_and_again_ends_bit_for_bit(monkeypatch, tmp_path):
+    def train(out, kill_at):
+        process = start("-c", KILLER, kill_at, *shlex.split(f"{RUN} --out {out} --resume"))
+        return process.communicate(timeout=200)[0], process.returncode
+
+    monkeypatch.chdir(tmp_path)
+    assert train("whole", "never")[1] == 0
     for target in ("config.json", "checkpoints/1", "weights.msgpack"):
-        process = start("-c", KILLER, target, *shlex.split(f"{RUN} --out broken --resume"))
-        process.communicate(timeout=200)
-        assert process.returncode == 9
-    output, error = command("train", f"{RUN} --out broken --resume")
-    assert error is None
+        assert train("broken", target)[1] == 9
+    output, status = train("broken", "never")
+    assert status == 0
     assert "epoch 1/4" not in output
     chex.assert_trees_all_equal(outcome("broken"), outcome("whole"))
 

@@ -40,6 +40,9 @@ def test_a_run_and_its_folder(command):
     np.save("images.npy", np.zeros((2, 9, 9), np.uint8))
     assert "(N, 8, 8, 1)" in command("predict", "run images.npy")[1]
 
+    np.save("images.npy", digits.x_test * 2 - 1)
+    assert "trained on values from 0 to 1" in command("predict", "run images.npy")[1]
+
     before = snapshot("run")
     for arguments, message in [
         ("--epochs 4", "exists already"),
@@ -114,6 +117,7 @@ def test_own_data_and_a_change_in_it(command):
         ("--optimizer auto-sgd --lr 0.1", "--lr does not apply"),
         ("--optimizer auto-sgd --epochs 1 --batch-size 500", "total_steps"),
         ("--batch-size 5000", "digits: --batch-size 5000 is more than its 1437"),
+        ("--model resnet18 --batch-size 1", "batch norm"),
         ("--resume", "needs --out"),
     ],
 )
