@@ -70,7 +70,8 @@ def main(
     out = out.expanduser() if out else Path("runs", f"{datetime.now():%Y%m%d-%H%M%S}")
     histories = run_sweep(runs, data, out, resume=resume, checkpoint_seconds=checkpoint_seconds)
     if all(history[-1].diverged for history in histories.values()):
-        raise UserError(f"training diverged; try a lower --lr. The metrics are in {out}")
+        advice = "; try a lower --lr" if runs[0].lr else ""
+        raise UserError(f"training diverged{advice}. The metrics are in {out}")
     if devices.is_writer():
         print(f"Results are in {out}")
 

@@ -21,7 +21,7 @@ from optax_gcr._search import (
     step_scale,
 )
 
-_NAN_PATIENCE = 20
+_NAN_PATIENCE = 20  # steps in a row
 _SLOW_PERIOD = 4  # votes between readings of the radius and the decay's pull, which change slowly
 
 
@@ -32,6 +32,7 @@ class AutoGCRState(NamedTuple):
     origin: optax.Params  # the parameters after the first step
     orientation: jax.Array  # 1 if inner's updates point downhill, -1 if uphill, 0 until known
     steps_done: jax.Array
+    bad_steps: jax.Array  # in a row, whose gradient was found not to be finite
     applied_scale: jax.Array  # on the latest update
     search: SearchState
 
@@ -45,6 +46,7 @@ class InnerView(NamedTuple):
     norm_factors: tuple[optax.Updates, optax.Updates]
     norm_correction: ArrayLike = 1.0  # multiplies that product
     decay_gradient: optax.Updates | None = None  # what decoupled weight decay amounts to
+    decay_rate: ArrayLike = 0.0  # and the share of the parameters that it adds to the update
 
 
 def auto_gcr(
@@ -62,12 +64,13 @@ def auto_gcr(
         log(scale) += gain * (lean * abs(vote) - vote)
 
     Then the rate falls linearly to 1% of the one found, and stays there past `total_steps`.
-    `update` needs `params`. Gradient entries that are not finite are taken as 0.
+    `update` needs `params`. A stray gradient that is not finite does no harm.
 
     Args:
         inner: The optimizer that gives the direction, such as `optax.scale_by_adam()`. Its rate
             and sign do not matter: the result always points downhill, so put no learning rate
-            or `optax.scale(-1)` after it.
+            or `optax.scale(-1)` after it. Until its first update shows its sign, it is handed
+            zeros as parameters.
         total_steps: Calls to `update` in the whole run, at least 30. With `None` the search never
             ends and there is no final decay.
         axis_name: The `shard_map` or `pmap` axis to sum dot products over.
@@ -110,6 +113,7 @@ def wrap_in_search(
             origin=zeros_like(params),
             orientation=jnp.full((), UNKNOWN if view is None else DESCENDS, jnp.int32),
             steps_done=jnp.zeros((), jnp.int32),
+            bad_steps=jnp.zeros((), jnp.int32),
             applied_scale=jnp.zeros((), jnp.float32),
             search=new_search(),
         )
@@ -143,21 +147,22 @@ def wrap_in_search(
         zero = jnp.float32(0)
         slope, pull_back, measured = jax.lax.cond(searching, measure, lambda: (zero, zero, search))
         seen = look()
-        update_norm = jnp.sqrt(_dot(*seen.norm_factors, axis_name) * seen.norm_correction)
+        squared_norm = _dot(*seen.norm_factors, axis_name) * seen.norm_correction
+        update_norm = jnp.hypot(jnp.sqrt(squared_norm), seen.decay_rate * measured.radius)
         voted = cast_vote(measured, plan, pull_back, update_norm)
-        finite = jnp.isfinite(slope + pull_back)
+        finite = jnp.isfinite(slope + pull_back + update_norm)
         usable = finite & (slope != 0) & (update_norm > 0) & is_finite(voted)
         search = optax.tree.where(usable, voted, search)
 
         orientation = orient(state.orientation, slope)
         scale = step_scale(search, plan, update_norm)
-        # Gradients that were never finite are a bug to show, as any other optimizer would.
-        broken = (search.votes == 0) & ~finite & (state.steps_done >= _NAN_PATIENCE)
-        factor = jnp.where(broken, jnp.nan, scale * orientation.astype(jnp.float32))
+        # Gradients that stay broken are a bug to show, as any other optimizer would.
+        bad_steps = jnp.where(finite, 0, optax.safe_increment(state.bad_steps))
+        factor = jnp.where(bad_steps > _NAN_PATIENCE, jnp.nan, scale * jnp.float32(orientation))
         steps_done = optax.safe_increment(state.steps_done)
         return (
             jax.tree.map(lambda u: scale_leaf(u, factor), updates),
-            AutoGCRState((), origin, orientation, steps_done, scale, search),
+            AutoGCRState((), origin, orientation, steps_done, bad_steps, scale, search),
         )
 
     def update(
@@ -166,7 +171,10 @@ def wrap_in_search(
         if params is None:
             raise ValueError("This optimizer needs the parameters: update(grads, state, params).")
         finite_grads = jax.tree.map(lambda g: jnp.where(jnp.isfinite(g), g, 0), updates)
-        unscaled, inner_state = inner.update(finite_grads, state.inner_state, params, **extra_args)
+        shown = params
+        if view is None:  # weight decay could outweigh the gradient, and give the wrong sign
+            shown = jax.tree.map(lambda p: jnp.where(state.orientation == UNKNOWN, 0, p), params)
+        unscaled, inner_state = inner.update(finite_grads, state.inner_state, shown, **extra_args)
         scaled, state = steer(updates, unscaled, params, state._replace(inner_state=inner_state))
         return scaled, state._replace(inner_state=inner_state)
 

@@ -79,8 +79,9 @@ def auto_adamw(
         # Decoupled decay skips Adam's division, so as a gradient it is that much larger. It only
         # matters in long runs, where the moments need no bias correction.
         decays, _ = decay.update(zeros_like(params), decay_state, params)
-        pulls = jax.tree.map(lambda x, nu: x * jnp.sqrt(nu), decays, moments.nu)
-        return InnerView(grads, (moments.mu, ratios), second / first**2, pulls)
+        pulls = jax.tree.map(lambda x, nu: x * jnp.sqrt(nu + floor), decays, moments.nu)
+        rate = weight_decay(moments.count) if callable(weight_decay) else weight_decay
+        return InnerView(grads, (moments.mu, ratios), second / first**2, pulls, jnp.float32(rate))
 
     inner = keep_dtypes(optax.chain(adam, decay, optax.scale(-1)))
     return wrap_in_search(inner, total_steps, axis_name, view)

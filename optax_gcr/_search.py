@@ -81,6 +81,8 @@ def cast_vote(
         return old + weight * (new - old)
 
     def root_mean_square(old: jax.Array, new: jax.Array) -> jax.Array:
+        # Unlimited, one spike would drown out the rest of the search.
+        new = jnp.where(old > 0, jnp.minimum(jnp.abs(new), 10 * old), new)
         return jnp.hypot(jnp.sqrt(1 - weight) * old, jnp.sqrt(weight) * new)
 
     # A vote weighs as much as the step it judges. So a falling scale and fading gradients both

@@ -20,7 +20,7 @@ def test_opposed_directions():
 
 
 def test_regret_is_chosen_on_validation_and_measured_on_test(tmp_path):
-    results = Results(tmp_path / "runs.csv")
+    results = Results(tmp_path / "runs.csv", 1)
     rows = [
         ("tuned", 0.1, 2, 1),
         ("tuned", 0.316, 1, 4),
@@ -41,7 +41,7 @@ def test_regret_command_brackets_the_best_rate_and_resumes(command):
     assert "| digits_full_batch |" in output
     assert Path("out/regret.png").exists()
     first = read_rows(Path("out/runs.csv"))
-    results = Results(Path("out/runs.csv"))
+    results = Results(Path("out/runs.csv"), 1)
     rungs = results.losses(DIGITS.name, "tuned", "validation")
     assert min(rungs) < results.best_rung(DIGITS.name, "tuned") < max(rungs)
 
@@ -53,10 +53,10 @@ def test_regret_command_brackets_the_best_rate_and_resumes(command):
 
 @pytest.mark.usefixtures("use_devices")
 def test_every_method_trains(tmp_path):
-    workload, results = replace(DIGITS, batch_size=32, steps=600), Results(tmp_path / "runs.csv")
+    workload, results = replace(DIGITS, batch_size=32, steps=600), Results(tmp_path / "runs.csv", 1)
     problem = workload.build(tmp_path)
     for method in METHODS:
-        run_method(workload, problem, method, [0], results)
+        run_method(workload, problem, method, results)
         assert report.final_losses(results, workload.name, method)[0] < 0.5, method
 
 

@@ -58,8 +58,8 @@ def split_examples(batch: Any, mesh: Mesh) -> Any:
 
 def free_bytes() -> int:
     """Returns an accelerator's free memory, as the least that any process sees."""
-    stats = jax.local_devices()[0].memory_stats()
-    free = np.float32(stats["bytes_limit"] - stats["bytes_in_use"])
+    stats = jax.local_devices()[0].memory_stats() or {}  # some allocators do not tell
+    free = np.float32(stats.get("bytes_limit", 0) - stats.get("bytes_in_use", 0))
     return int(multihost_utils.process_allgather(free).min())
 
 

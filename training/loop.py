@@ -13,7 +13,6 @@ from training.checkpoints import Checkpoints
 from training.classification import build_model, classification_task, evaluation_batch_size
 from training.data import Dataset
 from training.display import Display
-from training.errors import UserError
 from training.optimizers import build_optimizer, read_metrics
 from training.plots import plot_curves
 from training.run_folder import EpochMetrics, RunFolder
@@ -60,16 +59,16 @@ def train_runs(
                 stack.enter_context(closing(checkpoints))
                 epoch, state = checkpoints.restore(trainer.init(settings.lr or 0, settings.seed))
                 # Later rows are trained again, since their state was not saved.
-                history = folder.read_metrics()[:epoch]
-                if len(history) < epoch:
-                    raise UserError(f"{folder.path}: metrics.csv lacks rows up to epoch {epoch}")
+                history = folder.read_metrics(epoch) if epoch else []
                 group.append(_Run(settings, folder, checkpoints, history))
                 states.append(state)
                 histories[settings] = history
                 display.count(epoch, len(data.x_train) // settings.batch_size)
             devices.wait_for_all("restored")
-            for run in group:
+            for run, state in zip(group, states, strict=True):
                 run.folder.write_metrics(run.history)
+                if run.ended:  # its weights were removed
+                    run.folder.write_weights(jax.device_get(state.variables))
             _train_group(trainer, group, states, len(data.x_train), test_data, display)
     return histories
 

@@ -40,7 +40,12 @@ class Predictor:
         (low, high), (seen_low, seen_high) = self._input_range, input_range(images)
         margin = (high - low) / 2
         lacks_normalising = images.dtype == np.uint8 and (low < -0.5 or high > 1.5)
-        if lacks_normalising or not low - margin <= seen_low <= seen_high <= high + margin:
+        is_faint = 0 < seen_high - seen_low < (high - low) / 100
+        if (
+            lacks_normalising
+            or is_faint
+            or not low - margin <= seen_low <= seen_high <= high + margin
+        ):
             raise UserError(
                 f"the images are {images.dtype} from {images.min():g} to {images.max():g}; the run "
                 f"was trained on values from {low:g} to {high:g}: scale them the same way"

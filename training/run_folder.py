@@ -99,6 +99,14 @@ class RunFolder:
     def finished(self) -> bool:
         return self._weights.exists()
 
+    @property
+    def diverged(self) -> bool:
+        """Whether the last row says so. A row that a full disk cut short does not."""
+        if not self._metrics.exists():
+            return False
+        *rows, _unfinished = self._metrics.read_text("utf-8-sig").split("\n")
+        return bool(rows) and not {"nan", "inf"}.isdisjoint(rows[-1].split(",")[1:3])
+
     def read_config(self) -> tuple[Settings, dict[str, Any]]:
         """Returns the run's settings and the description of its data."""
         if not self.started:
@@ -141,20 +149,17 @@ class RunFolder:
         }
         self._write(self._config, (json.dumps(config, indent=2) + "\n").encode())
 
-    def read_metrics(self) -> list[EpochMetrics]:
-        if not self._metrics.exists():
-            return []
+    def read_metrics(self, epochs: int | None = None) -> list[EpochMetrics]:
+        """Returns every row, or the first `epochs` whatever follows them."""
         try:
             header, *rows = csv.reader(self._metrics.read_text("utf-8-sig").splitlines())
+            rows = [row for row in rows if "".join(row).strip()][:epochs]
             if tuple(header) != EpochMetrics._fields:
                 raise ValueError(f"line 1 must be {','.join(EpochMetrics._fields)}")
-            metrics = [
-                EpochMetrics(int(row[0]), *map(float, row[1:]))
-                for row in rows
-                if "".join(row).strip()
-            ]
-            if [row.epoch for row in metrics] != list(range(1, len(metrics) + 1)):
-                raise ValueError("its epochs must run 1, 2, 3, ...")
+            metrics = [EpochMetrics(int(row[0]), *map(float, row[1:])) for row in rows]
+            last = epochs or max(len(rows), 1)
+            if [row.epoch for row in metrics] != list(range(1, last + 1)):
+                raise ValueError(f"it must have a row for each epoch from 1 to {last}")
         except (ValueError, TypeError, csv.Error) as error:
             raise UserError(f"{self._metrics} is not as train.py wrote it: {error}") from error
         return metrics

@@ -36,7 +36,7 @@ def run_sweep(
     folders = {s: RunFolder(out if len(runs) == 1 else out / _folder_name(s)) for s in runs}
     description = describe_data(data)
     _check_folders(folders, description, out, resume)
-    pending = [settings for settings in runs if not _has_ended(folders[settings])]
+    pending = [s for s, folder in folders.items() if not (folder.finished or folder.diverged)]
     histories = {s: folders[s].read_metrics() for s in runs if s not in pending}
     devices.wait_for_all("checked")
 
@@ -91,10 +91,6 @@ def _check_folders(
             folder.check_matches(settings, description)
     if len(folders) > 1 and not any(folder.path.exists() for folder in folders.values()):
         raise UserError(f"cannot resume {out}: it holds none of these optimizers, rates and seeds")
-
-
-def _has_ended(folder: RunFolder) -> bool:
-    return folder.finished or any(row.diverged for row in folder.read_metrics())
 
 
 @contextmanager

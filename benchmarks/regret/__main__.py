@@ -33,12 +33,12 @@ def main(
     names = workload or [w.name for w in design.WORKLOADS + set_aside.WORKLOADS]
     cli.check_known("--workload", names, workloads)
     cli.check_known("--method", method or [], METHODS)
-    results = Results(out / "runs.csv")
+    results = Results(out / "runs.csv", seeds)
     for name in names:
         problem = workloads[name].build(data_dir)
         for method_name in dict.fromkeys(["tuned", *(method or METHODS)]):
             print(f"{name}: {method_name}", flush=True)
-            run_method(workloads[name], problem, method_name, range(seeds), results)
+            run_method(workloads[name], problem, method_name, results)
         jax.clear_caches()
     suites = {title: [w.name for w in suite] for title, suite in SUITES.items()}
     print(write_report(results, suites, out))

@@ -20,8 +20,8 @@ class Method:
 
     build: Callable[[Workload, Any], optax.GradientTransformation]
     tuned: bool = False
-    # Maps the optimizer's state and the parameters to the parameters that are evaluated.
-    final_params: Callable[[Any, optax.Params], optax.Params] = lambda state, params: params
+    # Maps the optimizer's state and the parameters to the average that is evaluated instead.
+    final_params: Callable[[Any, optax.Params], optax.Params] | None = None
     reference: str = "tuned"  # the method that regret is measured against
 
 

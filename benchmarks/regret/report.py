@@ -14,8 +14,8 @@ from training.plots import save
 
 def final_losses(results: Results, workload: str, method: str) -> list[float]:
     """Returns each seed's test loss at the rate that validation chose. Empty if never run."""
-    losses = results.losses(workload, method, "test")
-    return [*losses[results.best_rung(workload, method)].values()] if losses else []
+    losses = results.complete(workload, method, "test")
+    return losses[results.best_rung(workload, method)] if losses else []
 
 
 def regret(results: Results, workload: str, method: str) -> float:

@@ -7,13 +7,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 
 from benchmarks.files import read_rows, write_rows
 from benchmarks.regret.methods import METHODS
 from benchmarks.regret.workload import Problem, Workload, draw_batches
 from training.errors import UserError
-from training.trainer import Trainer
+from training.trainer import Task, Trainer, Variables
 
 # Rates are 10 ** (rung / 2). The search for the best one starts here.
 _FIRST_RUNG = {"sgd": -1, "momentum": -2, "adamw": -4}
@@ -23,8 +24,8 @@ _RUNGS = range(-20, 9)
 class Results:
     """The file of all runs: one row for each workload, method, rate and seed."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, seeds: int) -> None:
+        self.path, self.seeds = path, range(seeds)
         self.rows: list[dict[str, Any]] = read_rows(path) if path.exists() else []
 
     def add(self, rows: Sequence[dict[str, Any]]) -> None:
@@ -36,21 +37,37 @@ class Results:
         """Returns the losses by rung and seed. A diverged run's is infinite."""
         losses: dict[int, dict[int, float]] = defaultdict(dict)
         for row in self.rows:
-            if (row["workload"], row["method"]) == (workload, method):
+            if (row["workload"], row["method"]) == (workload, method) and int(
+                row["seed"]
+            ) in self.seeds:
                 rung = round(2 * math.log10(float(row["lr"] or 1)))
                 loss = float(row[f"{split}_loss"])
                 losses[rung][int(row["seed"])] = loss if math.isfinite(loss) else math.inf
         return losses
 
+    def complete(self, workload: str, method: str, split: str) -> dict[int, list[float]]:
+        """Returns the losses of the rungs that have every seed."""
+        losses = self.losses(workload, method, split)
+        return {rung: [*x.values()] for rung, x in losses.items() if len(x) == len(self.seeds)}
+
     def best_rung(self, workload: str, method: str) -> int:
         """Returns the rung with the lowest mean validation loss, and of equals the lowest."""
-        losses = self.losses(workload, method, "validation")
-        return min(losses, key=lambda rung: (np.mean([*losses[rung].values()]), rung))
+        losses = self.complete(workload, method, "validation")
+        return min(losses, key=lambda rung: (np.mean(losses[rung]), rung))
 
 
-def run_method(
-    workload: Workload, problem: Problem, name: str, seeds: Sequence[int], results: Results
-) -> None:
+def _with_params(variables: Variables, params: Any, workload: Workload, task: Task) -> Variables:
+    """Puts averaged parameters in, and brings any batch-norm statistics in line with them."""
+    variables = {**variables, "params": params}
+    if "batch_stats" in variables:
+        loss = jax.jit(task.loss)
+        for step, rows in enumerate(draw_batches(task, workload.batch_size, 50, seed=0)):
+            batch = tuple(array[rows] for array in task.train_data)
+            variables |= loss(variables, batch, jax.random.key(step))[1]
+    return variables
+
+
+def run_method(workload: Workload, problem: Problem, name: str, results: Results) -> None:
     """Runs one method. A tuned one's grid grows until its best rate has a worse one each side."""
     method = METHODS[name]
     trainer = Trainer(problem.task, partial(method.build, workload))
@@ -58,7 +75,9 @@ def run_method(
 
     def run(rungs: Sequence[int]) -> None:
         done = results.losses(workload.name, name, "test")
-        pending = [(10 ** (r / 2), seed) for r in rungs for seed in seeds if seed not in done[r]]
+        pending = [
+            (10 ** (r / 2), seed) for r in rungs for seed in results.seeds if seed not in done[r]
+        ]
         for group in trainer.in_groups(pending):
             states, _ = trainer.train(
                 [trainer.init(lr, seed) for lr, seed in group],
@@ -69,11 +88,14 @@ def run_method(
             )
             rows = []
             for (lr, seed), state in zip(group, states, strict=True):
-                params = method.final_params(state.opt_state, state.variables["params"])
+                variables = state.variables
+                if method.final_params is not None:
+                    params = method.final_params(state.opt_state, variables["params"])
+                    variables = _with_params(variables, params, workload, problem.task)
                 row = {"workload": workload.name, "method": name}
                 row |= {"lr": f"{lr:.3g}" if method.tuned else "", "seed": str(seed)}
                 for split, data in held_out.items():
-                    scores = trainer.evaluate({**state.variables, "params": params}, data, 500)
+                    scores = trainer.evaluate(variables, data, 500)
                     row[f"{split}_loss"] = f"{scores['loss']:.6g}"
                 rows.append(row)
             results.add(rows)

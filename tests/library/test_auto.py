@@ -107,6 +107,33 @@ def test_gradients_that_are_never_finite_are_not_hidden():
     assert np.isnan(train(gcr.auto_adamw(50), shuffled(50), grad_factors=np.full(50, np.nan))[0])
 
 
+def descend(tx, x, gradient):
+    def step(carry, index):
+        x, state = carry
+        update, state = tx.update(gradient(x, index), state, x)
+        return (x + update, state), None
+
+    return jax.lax.scan(step, (x, tx.init(x)), jnp.arange(300))[0][0]
+
+
+def test_an_entry_that_stays_nan_is_not_hidden():
+    def gradient(x, index):
+        return (x - 3).at[0].mul(jnp.where(index < 5, 1, jnp.nan))
+
+    assert np.isnan(descend(gcr.auto_sgd(300), jnp.ones(4), gradient)).all()
+
+
+def test_one_huge_gradient_does_not_end_learning():
+    x = descend(gcr.auto_sgd(300), jnp.ones(4), lambda x, i: (x - 3) * jnp.where(i == 10, 1e4, 1))
+    np.testing.assert_allclose(x, 3, atol=0.01)
+
+
+def test_weight_decay_that_outweighs_the_gradient_does_not_flip_the_sign():
+    tx = gcr.auto_gcr(optax.chain(optax.add_decayed_weights(0.1), optax.sgd(1.0)), 300)
+    x = descend(tx, jnp.full(4, 2.8), lambda x, _: x - 3)
+    assert np.all((x > 2.72) & (x < 2.8))  # towards 3 / 1.1; with the wrong sign it passes 2,000
+
+
 def test_loss_scale_and_inner_rate_and_sign_change_nothing():
     batches = shuffled(300)
     expected, metrics = train(gcr.auto_sgd(300, momentum=0.9), batches)
@@ -186,7 +213,8 @@ def steps_and_radii(grads):
 def test_no_gradient_gives_a_long_step(grads):
     grads[0] = 1
     lengths, radii = steps_and_radii(grads)
-    assert np.all(lengths <= 4.41 / np.sqrt(40) * np.maximum.accumulate(radii))
+    assert np.isfinite(lengths[:21]).all()  # later, a run of bad gradients may show as NaN
+    assert not np.any(lengths > 4.41 / np.sqrt(40) * np.maximum.accumulate(radii))
 
 
 @pytest.mark.parametrize("total_steps", [1e-3, 0.5, 0, -100, 29, 100.5, optax.constant_schedule(1)])

@@ -76,6 +76,8 @@ def test_a_checkpoint_moves_between_device_counts(command, monkeypatch, use_devi
     command("train", f"{RUN} --out one")
     use_devices(8)
     interrupt_after(command, monkeypatch, 1, f"{RUN} --out moved")
+    with Path("moved/metrics.csv").open("a") as file:
+        file.write("2,0.5")  # as a full disk leaves it
     use_devices(2)
     output, _ = command("train", f"{RUN} --out moved --resume")
     assert output.count("epoch") == 3

@@ -57,6 +57,11 @@ def test_a_run_and_its_folder(command):
         assert "in use" in command("train", "--epochs 4 --out run --resume")[1]
     assert command("train", "--epochs 4 --out run --resume")[1] is None
     assert snapshot("run") == before
+    Path("run/weights.msgpack").unlink()
+    assert command("train", "--epochs 4 --out run --resume")[1] is None
+    assert snapshot("run") == before
+    Path("run/metrics.csv").unlink()
+    assert "metrics.csv" in command("train", "--epochs 4 --out run --resume")[1]
 
 
 def test_every_optimizer_trains_and_logs_conflicts(command):

@@ -40,6 +40,17 @@ def test_batched_runs_equal_single_ones_beside_a_diverged_one():
         chex.assert_trees_all_close(states[index], train(TASK, [runs[index]])[0][0], atol=1e-5)
 
 
+def test_runs_are_grouped_within_an_accelerators_memory(monkeypatch):
+    def sizes():
+        return [len(group) for group in Trainer(TASK, optax.sgd).in_groups(range(5))]
+
+    assert sizes() == [1] * 5
+    monkeypatch.setattr("jax.default_backend", lambda: "gpu")
+    assert sizes() == [1] * 5  # this device reports no memory
+    monkeypatch.setattr("training.devices.free_bytes", lambda: 100_000)
+    assert sizes() == [2, 2, 1]
+
+
 def test_single_steps_equal_the_scan():
     stepwise = train(replace(TASK, has_convolutions=True), [(0.1, 0)])
     chex.assert_trees_all_close(stepwise, train(TASK, [(0.1, 0)]), atol=1e-5)
