@@ -8,7 +8,7 @@ from benchmarks.files import read_rows
 from benchmarks.paper.geometry import opposed_share
 from benchmarks.regret import design, report
 from benchmarks.regret.methods import METHODS
-from benchmarks.regret.runner import Results, run_method
+from benchmarks.regret.runner import Results, missing_rungs, run_method
 
 DIGITS = next(w for w in design.WORKLOADS if w.name == "digits_full_batch")
 
@@ -32,6 +32,21 @@ def test_regret_is_chosen_on_validation_and_measured_on_test(tmp_path):
     results.add([{"workload": "w", "seed": 0, **dict(zip(fields, r, strict=True))} for r in rows])
     assert report.regret(results, "w", "auto") == 0.25
     assert report.regret(results, "w", "dog") == np.inf
+
+
+@pytest.mark.parametrize(
+    ("losses", "missing"),
+    [
+        ([3, 2, 3], []),
+        ([3, 2, 1], [3]),
+        ([1, 2, np.inf], [-1]),
+        ([np.inf] * 3, [-1]),
+        ([np.inf, 2413, np.inf], [-1]),
+        ([2414, 2413, 2415], [-1]),
+    ],
+)
+def test_the_grid_grows_past_rates_that_kill_the_network(losses, missing):
+    assert missing_rungs(dict(enumerate(losses))) == missing
 
 
 def test_regret_command_brackets_the_best_rate_and_resumes(command):

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -50,10 +50,23 @@ class Results:
         losses = self.losses(workload, method, split)
         return {rung: [*x.values()] for rung, x in losses.items() if len(x) == len(self.seeds)}
 
+    def mean_validation_losses(self, workload: str, method: str) -> dict[int, float]:
+        losses = self.complete(workload, method, "validation")
+        return {rung: float(np.mean(losses[rung])) for rung in sorted(losses)}
+
     def best_rung(self, workload: str, method: str) -> int:
         """Returns the rung with the lowest mean validation loss, and of equals the lowest."""
-        losses = self.complete(workload, method, "validation")
-        return min(losses, key=lambda rung: (np.mean(losses[rung]), rung))
+        losses = self.mean_validation_losses(workload, method)
+        return min(losses, key=losses.__getitem__)
+
+
+def missing_rungs(losses: Mapping[int, float]) -> list[int]:
+    """Returns the rungs to add to a sorted grid, until its best rate is well inside it."""
+    lowest, highest, best = min(losses), max(losses), min(losses.values())
+    # Rates that kill the network all end near one loss, and a dip among them is not the best rate.
+    reaches_too_cold = 1.01 * best < losses[lowest] < math.inf
+    reaches_too_hot = min(losses, key=losses.__getitem__) != highest
+    return [lowest - 1] * (not reaches_too_cold) + [highest + 1] * (not reaches_too_hot)
 
 
 def _with_params(variables: Variables, params: Any, workload: Workload, task: Task) -> Variables:
@@ -68,7 +81,7 @@ def _with_params(variables: Variables, params: Any, workload: Workload, task: Ta
 
 
 def run_method(workload: Workload, problem: Problem, name: str, results: Results) -> None:
-    """Runs one method. A tuned one's grid grows until its best rate has a worse one each side."""
+    """Runs one method with every seed, and a tuned one on a grid of rates."""
     method = METHODS[name]
     trainer = Trainer(problem.task, partial(method.build, workload))
     held_out = trainer.place({"validation": problem.validation, "test": problem.test})
@@ -103,12 +116,12 @@ def run_method(workload: Workload, problem: Problem, name: str, results: Results
     if not method.tuned:
         run([0])
         return
-    centre, best = None, _FIRST_RUNG[workload.base]
+    first = _FIRST_RUNG[workload.base]
     if name != "tuned":
-        best = results.best_rung(workload.name, "tuned")
-    while centre != best:
-        centre = best
-        if centre not in _RUNGS:
+        first = results.best_rung(workload.name, "tuned")
+    rungs = [first - 1, first, first + 1]
+    while rungs:
+        if not set(rungs) <= set(_RUNGS):
             raise UserError(f"{name} has no best rate on {workload.name}")
-        run([centre - 1, centre, centre + 1])
-        best = results.best_rung(workload.name, name)
+        run(rungs)
+        rungs = missing_rungs(results.mean_validation_losses(workload.name, name))
