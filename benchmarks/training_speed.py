@@ -63,7 +63,7 @@ def main(
     on_gpu = jax.default_backend() == "gpu"
     mnist, cifar = load_dataset("mnist", data_dir), load_dataset("cifar10", data_dir)
     mlp_batches = {size: shuffled_batches(len(mnist.x_train), size, 0, 0) for size in (32, 8)}
-    resnet_batches = shuffled_batches(len(cifar.x_train), 256, 0, 0)[: None if on_gpu else 2]
+    resnet_batches = shuffled_batches(len(cifar.x_train), 256, 0, 0)[: None if on_gpu else 15]
     resnet_title = f"ResNet18, {len(resnet_batches)} steps of batch 256"
     adagcr = gcr.adagcr(_LR, 1875)
     print(f"{hardware()}, torch {torch_rival.torch.__version__}\n")
@@ -80,7 +80,7 @@ def main(
         "auto_gcr(sgd), searching": gcr.auto_gcr(optax.sgd(1.0), None),
     }
     steps = {name: _ours("resnet18", cifar, resnet_batches, tx) for name, tx in optimizers.items()}
-    _compare(resnet_title, steps, 3 * rounds)
+    _compare(resnet_title, steps, 2 * rounds)
 
     batches = mlp_batches[32][: None if on_gpu else 100]
     sweeps = {f"sweep of {n}": _ours("mlp", mnist, batches, adagcr, n) for n in (1, 16)}

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from flax import linen as nn
 from jax.typing import DTypeLike
 
-from models.layers import Conv, dense
+from models.convolution import Conv
+from models.layers import dense, max_pool
 
 
 def _conv_norm(x: jax.Array, features: int, size: int, stride: int, train: bool) -> jax.Array:
@@ -48,9 +49,8 @@ class ResNet18(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array, train: bool = False) -> jax.Array:
         size, stride = {"imagenet": (7, 2), "cifar": (3, 1)}[self.stem]
-        x = nn.relu(_conv_norm(x.astype(self.dtype), self.widths[0], size, stride, train))
-        if self.stem == "imagenet":
-            x = nn.max_pool(x, (3, 3), strides=(2, 2), padding=[(1, 1), (1, 1)])
+        x = _conv_norm(x.astype(self.dtype), self.widths[0], size, stride, train)
+        x = nn.relu(max_pool(x) if self.stem == "imagenet" else x)  # the two commute
         for stage, width in enumerate(self.widths):
             for block in range(self.blocks_per_stage):
                 x = Block(width, stride=2 if stage > 0 and block == 0 else 1)(x, train)

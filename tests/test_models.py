@@ -1,12 +1,17 @@
+from functools import partial
+
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from flax import linen as nn
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from models import MLP, ResNet18
-from models.layers import Conv
+from models.convolution import Conv
+from models.layers import max_pool
 
 
 @pytest.mark.parametrize(
@@ -24,14 +29,36 @@ def test_sizes_and_dtypes(model, shape, size):
     assert {leaf.dtype.name for leaf in jax.tree.leaves(variables)} == {"float32"}
 
 
-@settings(max_examples=15)
-@given(st.integers(1, 4), st.integers(1, 4), st.sampled_from([1, 3, 7]), st.integers(1, 2))
-def test_small_maps_match_the_native_convolution(height, width, size, stride):
-    rng = np.random.default_rng(0)
-    x = np.float32(rng.normal(size=(2, height, width, 3)))
-    kernel = np.float32(rng.normal(size=(size, size, 3, 5)))
-    expected = jax.lax.conv_general_dilated(
-        x, kernel, (stride,) * 2, [(size // 2,) * 2] * 2, dimension_numbers=("NHWC", "HWIO", "NHWC")
-    )
-    actual = jax.jit(Conv(5, size, stride).apply)({"params": {"kernel": kernel}}, x)
-    np.testing.assert_allclose(actual, expected, atol=1e-4)
+def assert_same_value_and_gradients(actual, expected, *inputs):
+    @jax.jit
+    def both(*inputs):
+        return [
+            (f(*inputs), jax.grad(lambda inputs, f=f: jnp.sin(f(*inputs)).sum())(inputs))
+            for f in (actual, expected)
+        ]
+
+    chex.assert_trees_all_close(*both(*inputs), atol=1e-3)
+
+
+def noise(*shape):
+    return np.random.default_rng(0).standard_normal(shape, np.float32)
+
+
+@settings(max_examples=10)
+@example(4, 3, 3, 2)
+@example(8, 7, 3, 2)
+@example(10, 9, 7, 2)
+@example(12, 6, 1, 2)
+@given(st.integers(1, 11), st.integers(1, 11), st.sampled_from([1, 3, 7]), st.integers(1, 2))
+def test_convolution_matches_flax(height, width, size, stride):
+    native = nn.Conv(5, (size, size), stride, size // 2, use_bias=False)
+    variables = {"params": {"kernel": noise(size, size, 3, 5)}}
+    x = noise(2, height, width, 3)
+    assert_same_value_and_gradients(Conv(5, size, stride).apply, native.apply, variables, x)
+
+
+@settings(max_examples=8)
+@given(st.integers(1, 7), st.integers(1, 7))
+def test_max_pool_matches_flax(height, width):
+    native = partial(nn.max_pool, window_shape=(3, 3), strides=(2, 2), padding=[(1, 1)] * 2)
+    assert_same_value_and_gradients(max_pool, native, noise(2, height, width, 3))

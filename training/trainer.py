@@ -17,6 +17,9 @@ T = TypeVar("T")
 Variables = dict[str, Any]  # Linen collections: "params", and any that training updates
 Batch = Any  # a tree of arrays whose first axis runs over examples
 
+# Few enough to show progress. With one, allocating XLA's scratch memory takes a fifth of the time.
+_SLOW_STEPS_A_CALL = 15
+
 
 @dataclass(frozen=True)
 class Task:
@@ -64,8 +67,6 @@ class Trainer:
         self._make_optimizer = lambda lr: optax.with_extra_args_support(make_optimizer(lr))
         self._mesh = devices.all_devices()
         self._data = self.place(task.train_data)
-        # XLA's CPU convolutions are many times slower inside a loop than outside.
-        self._scans = not (task.has_convolutions and jax.default_backend() == "cpu")
         jit = partial(jax.jit, out_shardings=NamedSharding(self._mesh, PartitionSpec()))
         self._init = jit(self._new_state)
         self._train = jit(self._train_runs, donate_argnums=0)
@@ -102,12 +103,15 @@ class Trainer:
         Returns the new states and each run's mean loss. Nothing waits on the host in between.
         """
         states, rows = list(states), np.stack(batches)
+        steps = rows.shape[1]
+        is_slow = self._task.has_convolutions and jax.default_backend() == "cpu"
+        cuts = range(_SLOW_STEPS_A_CALL, steps, _SLOW_STEPS_A_CALL) if is_slow else []
         losses = []
-        for chunk in [rows] if self._scans else np.split(rows, rows.shape[1], axis=1):
+        for chunk in np.split(rows, cuts, axis=1):
             states, loss = self._train(states, self._data, chunk)
             losses.append(loss)
             on_steps(chunk.shape[1])
-        return list(states), np.mean(jax.device_get(losses), axis=0)
+        return list(states), np.sum(jax.device_get(losses), axis=0) / steps
 
     def evaluate(self, variables: Variables, data: Batch, batch_size: int) -> dict[str, float]:
         """Returns the mean of each score over every example of `data`, which `place` gave."""
@@ -146,10 +150,8 @@ class Trainer:
         self, states: list[RunState], data: Batch, rows: jax.Array
     ) -> tuple[list[RunState], jax.Array]:
         def train_run(state: RunState, rows: jax.Array) -> tuple[RunState, jax.Array]:
-            if not self._scans:
-                return self._step(data, state, rows[0])
             state, losses = jax.lax.scan(partial(self._step, data), state, rows)
-            return state, losses.mean()
+            return state, losses.sum()
 
         if len(states) == 1:
             state, loss = train_run(states[0], rows[0])

@@ -51,7 +51,7 @@ def test_runs_are_grouped_within_an_accelerators_memory(monkeypatch):
     assert sizes() == [2, 2, 1]
 
 
-def test_single_steps_equal_the_scan():
+def test_short_scans_equal_one_long_scan():
     stepwise = train(replace(TASK, has_convolutions=True), [(0.1, 0)])
     chex.assert_trees_all_close(stepwise, train(TASK, [(0.1, 0)]), atol=1e-5)
 
