@@ -15,7 +15,10 @@ _SEARCH_SHARE = 0.4
 _FINAL_SHARE = 0.01  # of the scale found: what is left from `total_steps` on
 # Limits on a step's length, in units of radius / sqrt(horizon). A random walk with steps of one
 # unit covers one radius over the run.
-_FIRST_STEP, _TYPICAL_STEP, _LONGEST_STEP = 0.002, 2.2, 4.4
+_FIRST_STEP, _TYPICAL_STEP = 0.01, 2.8
+# How far the scale, and one step's length, may exceed their means so far. Too high a rate gives no
+# warning without noise, and momentum carries the one huge gradient that follows for many steps.
+_SCALE_HEADROOM, _STEP_HEADROOM = 4, 2
 
 
 class SearchState(NamedTuple):
@@ -30,6 +33,8 @@ class SearchState(NamedTuple):
     decay_pull: jax.Array  # decoupled weight decay's part in each vote
     conflict_weight: jax.Array  # mean of the positive part of the votes
     vote_weight: jax.Array  # mean of the absolute votes
+    last_vote: jax.Array
+    vote_change: jax.Array  # mean of the absolute change from one vote to the next
     searching: jax.Array  # 1 until the search is over
 
 
@@ -53,7 +58,7 @@ def make_plan(total_steps: ArrayLike | None, steps_done: jax.Array, votes: jax.A
     voted = votes.astype(jnp.float32)
     if total_steps is None:
         # With no decay to come, any step may be the last: plan far ahead and lean lower.
-        horizon = 100 + 15 * voted
+        horizon = 100 + 25 * voted
         return Plan(horizon, _lean(horizon) - 0.15, jnp.float32(1), jnp.array(False))
     total = jnp.asarray(total_steps).astype(jnp.int32)
     horizon = total.astype(jnp.float32)
@@ -90,16 +95,26 @@ def cast_vote(
     stake = jnp.exp(search.log_scale) * (pull_back + search.decay_pull)
     vote_size = root_mean_square(search.vote_size, stake)
     vote = jnp.clip(stake / jnp.where(vote_size > 0, vote_size, 1), -2, 2)
+    vote_weight = mean(search.vote_weight, jnp.abs(vote))
+    vote_change = mean(search.vote_change, jnp.abs(vote - search.last_vote))
+    # Votes that barely change show a way that bends back, not noise, and no lower rate helps that.
+    noisiness = jnp.minimum(5 * vote_change / jnp.where(vote_weight > 0, vote_weight, 1), 1)
+    push = plan.lean * jnp.abs(vote) - vote
+    push = jnp.where(push < 0, noisiness * push, push)
     # Without any travel, the steps so far were too small for the parameters' dtype.
-    push = jnp.where(pull_back == 0, 1, plan.lean * jnp.abs(vote) - vote)
-    gain = jnp.maximum(10 * plan.horizon**-0.75, 1e-4)
+    push = jnp.where(pull_back == 0, 1, push)
+    gain = jnp.maximum(7 * plan.horizon**-0.75, 1e-4)
 
     update_size = root_mean_square(search.update_size, update_norm)
-    log_unit = jnp.log(search.radius / jnp.sqrt(plan.horizon)) - jnp.log(update_size)
+    log_unit = jnp.log(_step_unit(search, plan)) - jnp.log(update_size)
+    highest = jnp.minimum(
+        log_unit + jnp.log(jnp.float32(_TYPICAL_STEP)),
+        jnp.log(_SCALE_HEADROOM * search.found_scale),
+    )
     log_scale = jnp.where(
         search.votes == 0,
         log_unit + jnp.log(jnp.float32(_FIRST_STEP)),
-        jnp.minimum(search.log_scale + gain * push, log_unit + jnp.log(jnp.float32(_TYPICAL_STEP))),
+        jnp.minimum(search.log_scale + gain * push, highest),
     )
     return search._replace(
         votes=votes,
@@ -108,8 +123,14 @@ def cast_vote(
         vote_size=vote_size,
         update_size=update_size,
         conflict_weight=mean(search.conflict_weight, jnp.maximum(vote, 0)),
-        vote_weight=mean(search.vote_weight, jnp.abs(vote)),
+        vote_weight=vote_weight,
+        last_vote=vote,
+        vote_change=vote_change,
     )
+
+
+def _step_unit(search: SearchState, plan: Plan) -> jax.Array:
+    return search.radius / jnp.sqrt(plan.horizon)
 
 
 def is_finite(search: SearchState) -> jax.Array:
@@ -120,7 +141,9 @@ def is_finite(search: SearchState) -> jax.Array:
 def step_scale(search: SearchState, plan: Plan, update_norm: jax.Array) -> jax.Array:
     """Returns the factor for an update of this norm: 0 before the first vote."""
     scale = jnp.where(search.searching == 1, jnp.exp(search.log_scale), search.found_scale)
-    longest = _LONGEST_STEP * search.radius / jnp.sqrt(plan.horizon)
+    longest = _STEP_HEADROOM * jnp.minimum(
+        search.found_scale * search.update_size, _TYPICAL_STEP * _step_unit(search, plan)
+    )
     scale = plan.decay * jnp.minimum(
         scale, longest / jnp.where(update_norm > 0, update_norm, 1e-30)
     )

@@ -84,6 +84,33 @@ def test_does_as_well_as_a_sensible_fixed_rate(family, case):
     assert ours < 1.1 * fixed + 0.03
 
 
+def test_full_batches_with_momentum_are_not_thrown_off_on_any_seed():
+    tx = gcr.auto_sgd(300, momentum=0.9)
+    data = jnp.asarray(DIGITS.x_train), jnp.asarray(DIGITS.y_train)
+
+    def step(_, carry):
+        params, state = carry
+        updates, state = tx.update(jax.grad(cross_entropy)(params, *data), state, params)
+        return optax.apply_updates(params, updates), state
+
+    @jax.jit
+    def final_loss(seed):
+        params = MODEL.init(jax.random.key(seed), data[0][:1])
+        return cross_entropy(jax.lax.fori_loop(0, 300, step, (params, tx.init(params)))[0], *data)
+
+    assert max(map(final_loss, range(8))) < 0.25  # where a peak rate of 0.03 ends
+
+
+def test_steady_conflict_without_noise_does_not_lower_the_rate():
+    tx, x = gcr.auto_sgd(1000), jnp.full(4, 10.0)
+    state, update, scales = tx.init(x), jax.jit(tx.update), []
+    for index in range(400):
+        updates, state = update(jnp.full(4, 1.0 if index < 100 else -0.02), state, x)
+        x += updates
+        scales.append(gcr.gcr_metrics(state)["lr_scale"])
+    assert scales[-1] > 0.9 * scales[110]
+
+
 def test_unnormalised_targets():
     batches = shuffled(2000)
     best = min(
@@ -140,9 +167,9 @@ def test_loss_scale_and_inner_rate_and_sign_change_nothing():
     for rate, factor in [(1.0, 2.0**30), (1.0, 2.0**-30), (2.0**-20, 1.0), (-64.0, 1.0)]:
         tx = gcr.auto_gcr(optax.sgd(rate, 0.9), 300)
         loss, changed = train(tx, batches, grad_factors=np.full(300, factor))
-        assert loss == pytest.approx(expected, rel=0.02)
-        found = changed["found_lr"][-1] * abs(rate) * factor
-        assert found == pytest.approx(metrics["found_lr"][-1], rel=0.02)
+        found = changed["found_lr"] * abs(rate) * factor
+        np.testing.assert_allclose(found, metrics["found_lr"], rtol=5e-3)
+        assert loss == pytest.approx(expected, rel=0.1)  # rounding alone moves it by 4%
 
 
 def test_auto_adamw_without_decay_is_wrapped_adam():
@@ -214,7 +241,7 @@ def test_no_gradient_gives_a_long_step(grads):
     grads[0] = 1
     lengths, radii = steps_and_radii(grads)
     assert np.isfinite(lengths[:21]).all()  # later, a run of bad gradients may show as NaN
-    assert not np.any(lengths > 4.41 / np.sqrt(40) * np.maximum.accumulate(radii))
+    assert not np.any(lengths > 5.61 / np.sqrt(40) * np.maximum.accumulate(radii))
 
 
 @pytest.mark.parametrize("total_steps", [1e-3, 0.5, 0, -100, 29, 100.5, optax.constant_schedule(1)])
