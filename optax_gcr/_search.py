@@ -1,6 +1,6 @@
 """The scalar half of `auto_gcr`: from each step's dot products to its scale.
 
-docs/method.md explains the rule. Its constants were chosen on `benchmarks/regret/design.py`.
+docs/method.md explains the rule. Its constants were chosen on `DESIGN` in benchmarks/regret.
 """
 
 from typing import NamedTuple

@@ -6,11 +6,11 @@ import pytest
 
 from benchmarks.files import read_rows
 from benchmarks.paper.geometry import opposed_share
-from benchmarks.regret import design, report
+from benchmarks.regret import report, suites
 from benchmarks.regret.methods import METHODS
 from benchmarks.regret.runner import Results, missing_rungs, run_method
 
-DIGITS = next(w for w in design.WORKLOADS if w.name == "digits_full_batch")
+DIGITS = next(w for w in suites.DESIGN if w.name == "digits_full_batch")
 
 
 def test_opposed_directions():

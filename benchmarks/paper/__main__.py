@@ -8,7 +8,7 @@ from typer import Option
 from benchmarks.paper import comparisons, epoch_length, geometry
 from benchmarks.paper.comparisons import compare, contestants
 from training import cli
-from training.data import Dataset, load_dataset
+from training.data import load_dataset
 
 
 def main(
@@ -51,11 +51,6 @@ def _run_experiments(size: str, data_dir: Path | None, out: Path, results: Path)
     compare(panels, mnist, out / f"figure5_{mnist_name}", results / "figure5.csv")
     epoch_length.measure(mnist, 6, seeds, results / "epoch_length.csv")
 
-    if size == "reduced":
-        train, test = slice(30 * 256), slice(2048)
-        cifar = Dataset(
-            cifar.x_train[train], cifar.y_train[train], cifar.x_test[test], cifar.y_test[test]
-        )
     panels = [
         contestants(
             lr,
@@ -64,7 +59,7 @@ def _run_experiments(size: str, data_dir: Path | None, out: Path, results: Path)
             dataset=cifar_name,
             model="mlp" if quick else "resnet18",
             batch_size=256,
-            epochs={"quick": 2, "reduced": 6, "full": 30}[size],
+            epochs={"quick": 2, "reduced": 4, "full": 30}[size],
         )
         for lr in ([0.5] if quick else [0.1, 0.5])
     ]

@@ -55,9 +55,9 @@ def report(result: Path) -> None:
         draw_metric(top, curves, "test_loss")
         draw_metric(bottom, curves, "lr_scale")
         top.set_title(f"Test loss: {panel}")
-        top.legend(fontsize="small")
         for row, histories in zip(summarise(curves), curves.values(), strict=True):
             lowest = [min(epoch.test_loss for epoch in history) for history in histories]
             summary.append({"panel": panel, **row, "lowest_test_loss": sum(lowest) / len(lowest)})
+    figure.legend(*top.get_legend_handles_labels(), loc="outside lower center", ncols=6)
     write_rows(result.with_name(f"{result.stem}_summary.csv"), summary)
     save(figure, result.with_suffix(".png"))

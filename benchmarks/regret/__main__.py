@@ -6,16 +6,16 @@ from typing import Annotated
 import jax
 from typer import Option
 
-from benchmarks.regret import design, set_aside
 from benchmarks.regret.methods import METHODS
 from benchmarks.regret.report import write_report
 from benchmarks.regret.runner import Results, run_method
+from benchmarks.regret.suites import DESIGN, LARGE, SET_ASIDE
 from training import cli
 
 SUITES = {
-    "Set-aside workloads": set_aside.WORKLOADS,
-    "Design workloads": design.WORKLOADS,
-    "Large workloads": design.LARGE_WORKLOADS,
+    "Set-aside workloads": SET_ASIDE,
+    "Design workloads": DESIGN,
+    "Large workloads": LARGE,
 }
 
 
@@ -30,7 +30,7 @@ def main(
 ) -> None:
     """Compare untuned optimizers with a tuned sweep of the learning rate."""
     workloads = {w.name: w for suite in SUITES.values() for w in suite}
-    names = workload or [w.name for w in design.WORKLOADS + set_aside.WORKLOADS]
+    names = workload or [w.name for w in DESIGN + SET_ASIDE]
     cli.check_known("--workload", names, workloads)
     cli.check_known("--method", method or [], METHODS)
     results = Results(out / "runs.csv", seeds)

@@ -82,7 +82,7 @@ def _dog(workload: Workload, lr: Any) -> optax.GradientTransformation:
         return updates, (step + 1, optax.incremental_update(new, average, 9 / (step + 9)))
 
     average = optax.GradientTransformation(lambda p: (0, jax.tree.map(jax.numpy.copy, p)), update)
-    # The documented first step: larger for batch norm, which only the convolutional models have.
+    # The documented first step: larger for batch norm, which only the ResNets have.
     first_step = 1e-4 if "resnet" in workload.name else 1e-6
     dog = contrib.dog(init_step=("heuristic", first_step))
     return optax.chain(_with_l2(workload, dog), average)

@@ -1,6 +1,7 @@
 """Turns the file of runs into a table and a plot of regret."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -33,27 +34,29 @@ def _mean_and_spread(losses: Sequence[float]) -> str:
     return f"{np.mean(losses):.4g} ± {np.std(losses):.2g}"
 
 
-def _tables(results: Results, workloads: Sequence[str]) -> str:
-    methods = [name for name, method in METHODS.items() if method.reference != name]
-    regrets = {m: np.array([regret(results, w, m) for w in workloads]) for m in methods}
-    summary = [
+_COMPARED = [name for name, method in METHODS.items() if method.reference != name]
+
+
+def _summary(results: Results, workloads: Sequence[str]) -> str:
+    regrets = {m: np.array([regret(results, w, m) for w in workloads]) for m in _COMPARED}
+    rows = [
         [m, *map(_percent, (np.median(r), np.maximum(r, 0).mean(), r.max()))]
         for m, r in regrets.items()
     ]
-    details = [
+    return markdown_table(["Method", "Median", "Mean, wins as 0", "Worst"], rows)
+
+
+def _details(results: Results, workloads: Sequence[str]) -> str:
+    rows = [
         [
             workload,
             f"{10 ** (results.best_rung(workload, 'tuned') / 2):.2g}",
             _mean_and_spread(final_losses(results, workload, "tuned")),
-            *(_percent(regrets[method][index]) for method in methods),
+            *(_percent(regret(results, workload, method)) for method in _COMPARED),
         ]
-        for index, workload in enumerate(workloads)
+        for workload in workloads
     ]
-    return (
-        markdown_table(["Method", "Median", "Mean, wins as 0", "Worst"], summary)
-        + "\n"
-        + markdown_table(["Workload", "Tuned rate", "Tuned loss", *methods], details)
-    )
+    return markdown_table(["Workload", "Tuned rate", "Tuned loss", *_COMPARED], rows)
 
 
 def write_report(results: Results, suites: Mapping[str, Sequence[str]], folder: Path) -> str:
@@ -64,7 +67,10 @@ def write_report(results: Results, suites: Mapping[str, Sequence[str]], folder: 
         if (done := [w for w in workloads if final_losses(results, w, "tuned")])
     }
     text = "# Regret\n\nWritten by `python -m benchmarks.regret` from `runs.csv`.\n"
-    text += "".join(f"\n## {suite}\n\n{_tables(results, names)}" for suite, names in suites.items())
+    for suite, names in suites.items():
+        text += f"\n## {suite}\n\n{_summary(results, names)}\n{_details(results, names)}"
+    if len(suites) > 1:
+        text += f"\n## All workloads\n\n{_summary(results, [*chain(*suites.values())])}"
     (folder / "table.md").write_text(text, "utf-8")
 
     methods = [name for name, method in METHODS.items() if method.reference == "tuned" != name]

@@ -1,0 +1,124 @@
+"""Problems on images. Each function builds one from the data folder."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from flax import linen as nn
+
+from benchmarks.regret.workload import (
+    Problem,
+    cross_entropy,
+    fine_tuning,
+    images,
+    problem,
+    split,
+    squared_error,
+)
+from models import MLP, ResNet18
+from models.convolution import Conv
+from training.classification import build_model, classification_task
+from training.data import load_dataset
+from training.settings import Settings
+from training.trainer import Batch
+
+
+def classifier(data_dir: Path, name: str, hidden: tuple[int, ...], shrink: int = 2) -> Problem:
+    return problem(MLP(10, hidden), cross_entropy, split(images(name, data_dir, shrink)))
+
+
+def digits(data_dir: Path, hidden: tuple[int, ...] = (32,)) -> Problem:
+    data = load_dataset("digits")
+    x, y = np.concatenate([data.x_train, data.x_test]), np.concatenate([data.y_train, data.y_test])
+    return problem(MLP(10, hidden), cross_entropy, split((x, y), held_out=400))
+
+
+def cifar_mlp(data_dir: Path, hidden: tuple[int, ...]) -> Problem:
+    x, y = images("cifar10", data_dir, 4)
+    return problem(MLP(10, hidden), cross_entropy, split(((x - 0.47) / 0.22, y)))
+
+
+def layer_norm_mlp(data_dir: Path) -> Problem:
+    x, y = images("fashion_mnist", data_dir, 4)
+    layers = [layer for _ in range(2) for layer in (nn.Dense(48), nn.LayerNorm(), nn.gelu)]
+    model = nn.Sequential([*layers, nn.Dense(10)])
+    return problem(model, cross_entropy, split((x.reshape(len(x), -1), y)))
+
+
+def noisy_labels(data_dir: Path) -> Problem:
+    (x, y), *held_out = split(images("mnist", data_dir, 4))
+    rng = np.random.default_rng(0)
+    y = np.where(rng.uniform(size=len(y)) < 0.2, rng.permutation(y), y)
+    return problem(MLP(10, (64,)), cross_entropy, [(x, y), *held_out])
+
+
+def convnet(data_dir: Path) -> Problem:
+    layers = [Conv(8, 3, 2), nn.relu, Conv(16, 3, 2), nn.relu, MLP(10, ())]
+    return problem(nn.Sequential(layers), cross_entropy, split(images("mnist", data_dir, 2)))
+
+
+def small_resnet(data_dir: Path, name: str, shrink: int) -> Problem:
+    train, validation, test = split(images(name, data_dir, shrink), held_out=2500)
+    model = ResNet18(10, stem="cifar", widths=(8, 16), blocks_per_stage=1)
+    return Problem(classification_task(model, train), validation, test)
+
+
+def resnet18(data_dir: Path) -> Problem:
+    data = load_dataset("cifar10", data_dir)
+    train, validation, test = split((data.x_train, data.y_train), held_out=2500)
+    model = build_model(Settings(model="resnet18-cifar", bf16=True), data.num_classes)
+    return Problem(classification_task(model, train, augment=True), validation, test)
+
+
+def autoencoder(data_dir: Path) -> Problem:
+    x = images("fashion_mnist", data_dir, 2)[0].reshape(-1, 196)
+    return problem(MLP(196, (64, 16, 64)), squared_error, split((x, x)))
+
+
+class _VAE(nn.Module):
+    @nn.compact
+    def __call__(self, x: jax.Array, noise: jax.Array | float = 0.0) -> jax.Array:
+        """Returns each example's negative evidence lower bound."""
+        mean, log_variance = jnp.split(MLP(16, (64,))(x), 2, axis=1)
+        logits = MLP(x.shape[1], (64,))(mean + jnp.exp(log_variance / 2) * noise)
+        divergence = (mean**2 + jnp.exp(log_variance) - 1 - log_variance).sum(axis=1) / 2
+        return optax.sigmoid_binary_cross_entropy(logits, x).sum(axis=1) + divergence
+
+
+def vae(data_dir: Path) -> Problem:
+    def bound(apply: Any, batch: Batch, key: jax.Array) -> jax.Array:
+        return apply(batch[0], jax.random.normal(key, (len(batch[0]), 8)))
+
+    x, _ = images("mnist", data_dir, 2)
+    return problem(_VAE(), bound, split((np.float32(x.reshape(len(x), -1) > 0.5),)))
+
+
+def diffusion(data_dir: Path) -> Problem:
+    def noise_error(apply: Any, batch: Batch, key: jax.Array) -> jax.Array:
+        clean = batch[0][:, :-1]
+        noise_key, time_key = jax.random.split(key)
+        noise = jax.random.normal(noise_key, clean.shape)
+        angle = jax.random.uniform(time_key, (len(clean), 1), maxval=jnp.pi / 2)
+        noisy = jnp.cos(angle) * clean + jnp.sin(angle) * noise
+        return squared_error(apply, (jnp.hstack([noisy, angle]), noise), key)
+
+    x = images("fashion_mnist", data_dir, 4)[0].reshape(-1, 49) * 2 - 1
+    with_room_for_time = np.pad(x, [(0, 0), (0, 1)])
+    return problem(MLP(49, (96, 96)), noise_error, split((with_room_for_time,)))
+
+
+def moved_mnist(data_dir: Path, move: Callable[[np.ndarray], np.ndarray]) -> Problem:
+    x, y = images("mnist", data_dir, 2)
+    return _transfer((x, y), (move(x), y))
+
+
+def other_data(data_dir: Path, source: str, target: str) -> Problem:
+    return _transfer(images(source, data_dir, 2), images(target, data_dir, 2))
+
+
+def _transfer(*data: Batch) -> Problem:
+    return fine_tuning(*(problem(MLP(10, (96, 48)), cross_entropy, split(part)) for part in data))

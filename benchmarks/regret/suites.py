@@ -1,0 +1,79 @@
+"""The workloads: a name, a problem, the base optimizer, batch size, steps and weight decay."""
+
+from functools import partial
+
+import numpy as np
+
+from benchmarks.regret import image_problems as image
+from benchmarks.regret import synthetic_problems as synthetic
+from benchmarks.regret import text_problems as text
+from benchmarks.regret.workload import Workload
+
+_mnist = partial(image.classifier, name="mnist")
+_fashion = partial(image.classifier, name="fashion_mnist")
+_wide = partial(image.digits, hidden=(500, 200))
+_regression = partial(synthetic.friedman, scale=0.2, offset=-3)
+_raw_regression = partial(synthetic.friedman, scale=10, offset=100)
+_transformer = partial(text.transformer, length=16, width=32, layers=2, heads=2)
+_large_transformer = partial(text.transformer, length=128, width=384, layers=6, heads=6)
+_shifted = partial(image.moved_mnist, move=partial(np.roll, shift=1, axis=2))
+_mirrored = partial(image.moved_mnist, move=partial(np.flip, axis=2))
+_to_fashion = partial(image.other_data, source="mnist", target="fashion_mnist")
+_to_mnist = partial(image.other_data, source="fashion_mnist", target="mnist")
+_cifar_resnet = partial(image.small_resnet, name="cifar10", shrink=2)
+_fashion_resnet = partial(image.small_resnet, name="fashion_mnist", shrink=4)
+
+# No part of the automatic rule was designed or tuned on these. Whoever changes the rule after
+# seeing their results moves them to DESIGN and writes new ones.
+SET_ASIDE = [
+    Workload("paper_mlp", partial(_mnist, hidden=(500, 200), shrink=1), "momentum", 64, 300),
+    Workload("noisy_labels", image.noisy_labels, "adamw", 4, 30_000, 0.05),
+    Workload("cifar_linear", partial(image.cifar_mlp, hidden=()), "sgd", 16, 10_000, 1e-3),
+    Workload("convnet", image.convnet, "adamw", 32, 1000, 0.01),
+    Workload("fashion_resnet", _fashion_resnet, "sgd", 32, 300, 5e-4),
+    Workload(
+        "transformer_momentum", partial(_transformer, length=8, layers=1), "momentum", 24, 1200
+    ),
+    Workload("gru_sgd", text.gru, "sgd", 16, 600),
+    Workload("words_adamw", text.word_embeddings, "adamw", 256, 500, 0.1),
+    Workload("autoencoder", image.autoencoder, "adamw", 64, 2000),
+    Workload("mixture_density", synthetic.mixture_density, "adamw", 128, 2000),
+    Workload("teacher_full_batch", synthetic.teacher, "momentum", 2000, 600, 1e-4),
+    Workload("fashion_to_mnist", _to_mnist, "sgd", 16, 500),
+    Workload("mirrored_mnist", _mirrored, "adamw", 64, 120, 0.01),
+]
+
+DESIGN = [
+    Workload("mnist_mlp", partial(_mnist, hidden=(128, 64)), "sgd", 32, 4000),
+    Workload("mnist_batch_4", partial(_mnist, hidden=(48,)), "sgd", 4, 20_000),
+    Workload("mnist_200_steps", partial(_mnist, hidden=(256, 128)), "momentum", 32, 200),
+    Workload("fashion_mlp", partial(_fashion, hidden=(96, 48)), "adamw", 128, 2000, 0.01),
+    Workload("fashion_batch_2000", partial(_fashion, hidden=(24,)), "momentum", 2000, 600),
+    Workload("fashion_100_steps", partial(_fashion, hidden=(96, 48)), "adamw", 128, 100),
+    Workload("deep_fashion", partial(_fashion, hidden=(128,) * 4), "sgd", 64, 500),
+    Workload("layer_norm_mlp", image.layer_norm_mlp, "sgd", 8, 20_000, 1e-4),
+    Workload("wide_130_steps", _wide, "sgd", 32, 130),
+    Workload("wide_momentum", _wide, "momentum", 64, 100),
+    Workload("wide_adamw", _wide, "adamw", 16, 150, 0.01),
+    Workload("digits_full_batch", image.digits, "momentum", 997, 300, 1e-3),
+    Workload("cifar_mlp", partial(image.cifar_mlp, hidden=(96, 48)), "momentum", 64, 2500, 5e-4),
+    Workload("cifar_resnet", _cifar_resnet, "momentum", 16, 500, 5e-4),
+    Workload("raw_regression", _raw_regression, "sgd", 32, 5000),
+    Workload("short_regression", _regression, "momentum", 64, 200),
+    Workload("long_regression", _regression, "adamw", 8, 10**5, 0.1),
+    Workload("surface_full_batch", synthetic.surface, "adamw", 1024, 800),
+    Workload("transformer", _transformer, "adamw", 12, 800, 0.1),
+    Workload("gru_text", text.gru, "adamw", 16, 1000),
+    Workload("word_embeddings", text.word_embeddings, "sgd", 64, 3000),
+    Workload("ratings", synthetic.ratings, "adamw", 128, 3000),
+    Workload("vae", image.vae, "adamw", 32, 2000),
+    Workload("diffusion", image.diffusion, "adamw", 64, 2500, 0.01),
+    Workload("shifted_mnist", _shifted, "adamw", 32, 300),
+    Workload("mnist_to_fashion", _to_fashion, "momentum", 32, 250),
+]
+
+# Too large for a CPU, and run only when named.
+LARGE = [
+    Workload("resnet18", image.resnet18, "momentum", 256, 5000, 5e-4),
+    Workload("transformer_10m", _large_transformer, "adamw", 32, 1500, 0.1),
+]
