@@ -15,10 +15,10 @@ _SEARCH_SHARE = 0.4
 _FINAL_SHARE = 0.01  # of the scale found: what is left from `total_steps` on
 # Limits on a step's length, in units of radius / sqrt(horizon). A random walk with steps of one
 # unit covers one radius over the run.
-_FIRST_STEP, _TYPICAL_STEP = 0.01, 2.8
+_FIRST_STEP, _TYPICAL_STEP, _LONGEST_STEP = 0.01, 2.8, 5.6
 # How far the scale, and one step's length, may exceed their means so far. Too high a rate gives no
 # warning without noise, and momentum carries the one huge gradient that follows for many steps.
-_SCALE_HEADROOM, _STEP_HEADROOM = 4, 2
+_SCALE_HEADROOM, _STEP_HEADROOM = 4, 3
 
 
 class SearchState(NamedTuple):
@@ -58,7 +58,7 @@ def make_plan(total_steps: ArrayLike | None, steps_done: jax.Array, votes: jax.A
     voted = votes.astype(jnp.float32)
     if total_steps is None:
         # With no decay to come, any step may be the last: plan far ahead and lean lower.
-        horizon = 100 + 25 * voted
+        horizon = 100 + 15 * voted
         return Plan(horizon, _lean(horizon) - 0.15, jnp.float32(1), jnp.array(False))
     total = jnp.asarray(total_steps).astype(jnp.int32)
     horizon = total.astype(jnp.float32)
@@ -71,7 +71,7 @@ def make_plan(total_steps: ArrayLike | None, steps_done: jax.Array, votes: jax.A
 
 
 def _lean(horizon: jax.Array) -> jax.Array:
-    return jnp.minimum(12 / jnp.sqrt(horizon), 0.7)
+    return jnp.minimum(12 / jnp.sqrt(horizon), 0.5)
 
 
 def cast_vote(
@@ -94,16 +94,20 @@ def cast_vote(
     # lose their say, and neither can run away.
     stake = jnp.exp(search.log_scale) * (pull_back + search.decay_pull)
     vote_size = root_mean_square(search.vote_size, stake)
-    vote = jnp.clip(stake / jnp.where(vote_size > 0, vote_size, 1), -2, 2)
+    vote = jnp.clip(stake / jnp.where(vote_size > 0, vote_size, 1), -3, 3)
     vote_weight = mean(search.vote_weight, jnp.abs(vote))
     vote_change = mean(search.vote_change, jnp.abs(vote - search.last_vote))
     # Votes that barely change show a way that bends back, not noise, and no lower rate helps that.
     noisiness = jnp.minimum(5 * vote_change / jnp.where(vote_weight > 0, vote_weight, 1), 1)
     push = plan.lean * jnp.abs(vote) - vote
     push = jnp.where(push < 0, noisiness * push, push)
+    # A conflict on a far larger update than usual is the start of a blow-up. A short run leans
+    # towards those, and has no time to mend one.
+    surge = jnp.clip(jnp.log(update_norm) - jnp.log(search.update_size), 0, 2)
+    push -= jnp.where(vote > 0, 12 * _lean(plan.horizon) ** 2 * surge, 0)
     # Without any travel, the steps so far were too small for the parameters' dtype.
     push = jnp.where(pull_back == 0, 1, push)
-    gain = jnp.maximum(7 * plan.horizon**-0.75, 1e-4)
+    gain = jnp.maximum(5 * plan.horizon**-0.75, 1e-4)
 
     update_size = root_mean_square(search.update_size, update_norm)
     log_unit = jnp.log(_step_unit(search, plan)) - jnp.log(update_size)
@@ -141,8 +145,9 @@ def is_finite(search: SearchState) -> jax.Array:
 def step_scale(search: SearchState, plan: Plan, update_norm: jax.Array) -> jax.Array:
     """Returns the factor for an update of this norm: 0 before the first vote."""
     scale = jnp.where(search.searching == 1, jnp.exp(search.log_scale), search.found_scale)
-    longest = _STEP_HEADROOM * jnp.minimum(
-        search.found_scale * search.update_size, _TYPICAL_STEP * _step_unit(search, plan)
+    longest = jnp.minimum(
+        _LONGEST_STEP * _step_unit(search, plan),
+        _STEP_HEADROOM * search.found_scale * search.update_size,
     )
     scale = plan.decay * jnp.minimum(
         scale, longest / jnp.where(update_norm > 0, update_norm, 1e-30)

@@ -15,6 +15,7 @@ _wide = partial(image.digits, hidden=(500, 200))
 _regression = partial(synthetic.friedman, scale=0.2, offset=-3)
 _raw_regression = partial(synthetic.friedman, scale=10, offset=100)
 _transformer = partial(text.transformer, length=16, width=32, layers=2, heads=2)
+_small_transformer = partial(_transformer, length=8, layers=1)
 _large_transformer = partial(text.transformer, length=128, width=384, layers=6, heads=6)
 _shifted = partial(image.moved_mnist, move=partial(np.roll, shift=1, axis=2))
 _mirrored = partial(image.moved_mnist, move=partial(np.flip, axis=2))
@@ -31,9 +32,7 @@ SET_ASIDE = [
     Workload("cifar_linear", partial(image.cifar_mlp, hidden=()), "sgd", 16, 10_000, 1e-3),
     Workload("convnet", image.convnet, "adamw", 32, 1000, 0.01),
     Workload("fashion_resnet", _fashion_resnet, "sgd", 32, 300, 5e-4),
-    Workload(
-        "transformer_momentum", partial(_transformer, length=8, layers=1), "momentum", 24, 1200
-    ),
+    Workload("transformer_momentum", _small_transformer, "momentum", 24, 1200),
     Workload("gru_sgd", text.gru, "sgd", 16, 600),
     Workload("words_adamw", text.word_embeddings, "adamw", 256, 500, 0.1),
     Workload("autoencoder", image.autoencoder, "adamw", 64, 2000),

@@ -84,21 +84,36 @@ def test_does_as_well_as_a_sensible_fixed_rate(family, case):
     assert ours < 1.1 * fixed + 0.03
 
 
-def test_full_batches_with_momentum_are_not_thrown_off_on_any_seed():
-    tx = gcr.auto_sgd(300, momentum=0.9)
-    data = jnp.asarray(DIGITS.x_train), jnp.asarray(DIGITS.y_train)
+@pytest.mark.parametrize(
+    ("hidden", "momentum", "batches", "sensible_rate"),
+    [
+        ((24,), 0.9, HARD_CASES["full batch"]["batches"], 0.03),
+        ((300, 100), None, shuffled(130), 0.5),
+        ((300, 100), 0.9, shuffled(130), 0.1),
+    ],
+    ids=["full batch", "short and wide", "short and wide with momentum"],
+)
+def test_no_seed_is_thrown_off_by_a_blow_up(hidden, momentum, batches, sensible_rate):
+    model, x, y = MLP(10, hidden), jnp.asarray(DIGITS.x_train), jnp.asarray(DIGITS.y_train)
 
-    def step(_, carry):
-        params, state = carry
-        updates, state = tx.update(jax.grad(cross_entropy)(params, *data), state, params)
-        return optax.apply_updates(params, updates), state
+    def loss(params, x, y):
+        return optax.softmax_cross_entropy_with_integer_labels(model.apply(params, x), y).mean()
 
-    @jax.jit
-    def final_loss(seed):
-        params = MODEL.init(jax.random.key(seed), data[0][:1])
-        return cross_entropy(jax.lax.fori_loop(0, 300, step, (params, tx.init(params)))[0], *data)
+    def worst_loss(tx):
+        def step(carry, rows):
+            params, state = carry
+            updates, state = tx.update(jax.grad(loss)(params, x[rows], y[rows]), state, params)
+            return (optax.apply_updates(params, updates), state), None
 
-    assert max(map(final_loss, range(8))) < 0.25  # where a peak rate of 0.03 ends
+        @jax.jit
+        def run(seed):
+            params = model.init(jax.random.key(seed), x[:1])
+            return loss(jax.lax.scan(step, (params, tx.init(params)), batches)[0][0], x, y)
+
+        return max(map(run, range(6)))
+
+    fixed = worst_loss(optax.sgd(decayed(sensible_rate, len(batches)), momentum))
+    assert worst_loss(gcr.auto_sgd(len(batches), momentum=momentum)) < 1.1 * fixed + 0.03
 
 
 def test_steady_conflict_without_noise_does_not_lower_the_rate():
