@@ -100,8 +100,12 @@ def wrap_in_search(
     total_steps: ArrayLike | None,
     axis_name: AxisName,
     view: Callable[[optax.Updates, Any, optax.Params], InnerView] | None,
+    bounded: bool = False,
 ) -> optax.GradientTransformationExtraArgs:
-    """Returns `auto_gcr(inner)`. An inner that comes with a `view` must point downhill."""
+    """Returns `auto_gcr(inner)`. An inner that comes with a `view` must point downhill.
+
+    If no gradient can make inner's updates huge, `bounded` spares measuring them after the search.
+    """
     inner = check_inner(inner)
     if total_steps is not None:
         meaning = "the number of optimizer steps in the run (there is no learning rate to give)"
@@ -146,9 +150,15 @@ def wrap_in_search(
 
         zero = jnp.float32(0)
         slope, pull_back, measured = jax.lax.cond(searching, measure, lambda: (zero, zero, search))
-        seen = look()
-        squared_norm = _dot(*seen.norm_factors, axis_name) * seen.norm_correction
-        update_norm = jnp.hypot(jnp.sqrt(squared_norm), seen.decay_rate * measured.radius)
+
+        def norm() -> jax.Array:
+            seen = look()
+            squared_norm = _dot(*seen.norm_factors, axis_name) * seen.norm_correction
+            return jnp.hypot(jnp.sqrt(squared_norm), seen.decay_rate * measured.radius)
+
+        update_norm = (
+            jax.lax.cond(searching, norm, lambda: search.update_size) if bounded else norm()
+        )
         voted = cast_vote(measured, plan, pull_back, update_norm)
         finite = jnp.isfinite(slope + pull_back + update_norm)
         usable = finite & (slope != 0) & (update_norm > 0) & is_finite(voted)

@@ -84,4 +84,4 @@ def auto_adamw(
         return InnerView(grads, (moments.mu, ratios), second / first**2, pulls, jnp.float32(rate))
 
     inner = keep_dtypes(optax.chain(adam, decay, optax.scale(-1)))
-    return wrap_in_search(inner, total_steps, axis_name, view)
+    return wrap_in_search(inner, total_steps, axis_name, view, bounded=True)
