@@ -81,9 +81,9 @@ def _gradients(
         return for_x, for_kernel.reshape(kernel.shape)
 
     # The barriers keep XLA from folding the transposes back into the convolution.
-    operands = jax.lax.optimization_barrier((x.swapaxes(0, 3), jnp.moveaxis(cotangent, 0, 2)))
+    maps, weights = jax.lax.optimization_barrier((x.swapaxes(0, 3), jnp.moveaxis(cotangent, 0, 2)))
     padding = [(margin, margin - n) for n in unseen]
-    for_kernel = _convolve(*operands, (1, 1), padding, rhs_dilation=(stride, stride))
+    for_kernel = _convolve(maps, weights, (1, 1), padding, rhs_dilation=(stride, stride))
     return for_x, jnp.moveaxis(jax.lax.optimization_barrier(for_kernel), 0, 2)
 
 

@@ -57,8 +57,8 @@ def noisy_labels(data_dir: Path) -> Problem:
 
 
 def convnet(data_dir: Path) -> Problem:
-    layers = [Conv(8, 3, 2), nn.relu, Conv(16, 3, 2), nn.relu, MLP(10, ())]
-    return problem(nn.Sequential(layers), cross_entropy, split(images("mnist", data_dir, 2)))
+    model = nn.Sequential([Conv(8, 3, 2), nn.relu, Conv(16, 3, 2), nn.relu, MLP(10, ())])
+    return problem(model, cross_entropy, split(images("mnist", data_dir, 2)))
 
 
 def small_resnet(data_dir: Path, name: str, shrink: int) -> Problem:

@@ -22,7 +22,10 @@ def png(image):
     """TFDS needs TensorFlow to encode an array, but not to store a file."""
     buffer = io.BytesIO()
     # A palette holds these few colours exactly, and is what TFDS's own decoder gets wrong.
-    Image.fromarray(image.squeeze()).quantize().save(buffer, "png")
+    colours, indices = np.unique(image.reshape(-1, image.shape[-1]), axis=0, return_inverse=True)
+    picture = Image.fromarray(np.uint8(indices).reshape(image.shape[:2]))
+    picture.putpalette(np.broadcast_to(colours, (len(colours), 3)).tobytes())
+    picture.save(buffer, "png")
     return buffer.getvalue()
 
 
