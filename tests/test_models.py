@@ -37,7 +37,9 @@ def assert_same_value_and_gradients(actual, expected, *inputs):
             for f in (actual, expected)
         ]
 
-    chex.assert_trees_all_close(*both(*inputs), atol=1e-3)
+    values, gradients = zip(*both(*inputs), strict=True)
+    np.testing.assert_allclose(*values, atol=1e-4)
+    chex.assert_trees_all_close(*gradients, atol=1e-3)
 
 
 def noise(*shape):

@@ -12,6 +12,8 @@ from benchmarks.regret.methods import METHODS
 from benchmarks.regret.runner import Results
 from training.plots import save
 
+_COMPARED = [name for name, method in METHODS.items() if method.reference != name]
+
 
 def final_losses(results: Results, workload: str, method: str) -> list[float]:
     """Returns each seed's test loss at the rate that validation chose. Empty if never run."""
@@ -32,9 +34,6 @@ def _percent(value: float) -> str:
 
 def _mean_and_spread(losses: Sequence[float]) -> str:
     return f"{np.mean(losses):.4g} ± {np.std(losses):.2g}"
-
-
-_COMPARED = [name for name, method in METHODS.items() if method.reference != name]
 
 
 def _summary(results: Results, workloads: Sequence[str]) -> str:
@@ -73,7 +72,7 @@ def write_report(results: Results, suites: Mapping[str, Sequence[str]], folder: 
         text += f"\n## All workloads\n\n{_summary(results, [*chain(*suites.values())])}"
     (folder / "table.md").write_text(text, "utf-8")
 
-    methods = [name for name, method in METHODS.items() if method.reference == "tuned" != name]
+    methods = [name for name in _COMPARED if METHODS[name].reference == "tuned"]
     figure = Figure(figsize=(4 + 4 * len(suites), 4), layout="constrained")
     panels = figure.subplots(1, len(suites), sharey=True, squeeze=False)[0]
     for axes, (suite, workloads) in zip(panels, suites.items(), strict=True):

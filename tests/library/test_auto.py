@@ -184,7 +184,7 @@ def test_loss_scale_and_inner_rate_and_sign_change_nothing():
         loss, changed = train(tx, batches, grad_factors=np.full(300, factor))
         found = changed["found_lr"] * abs(rate) * factor
         np.testing.assert_allclose(found, metrics["found_lr"], rtol=5e-3)
-        assert loss == pytest.approx(expected, rel=0.1)  # rounding alone moves it by 4%
+        assert loss == pytest.approx(expected, rel=0.02)
 
 
 def test_auto_adamw_without_decay_is_wrapped_adam():

@@ -52,8 +52,9 @@ def test_runs_are_grouped_within_an_accelerators_memory(monkeypatch):
 
 
 def test_short_scans_equal_one_long_scan():
-    stepwise = train(replace(TASK, has_convolutions=True), [(0.1, 0)])
-    chex.assert_trees_all_close(stepwise, train(TASK, [(0.1, 0)]), atol=1e-5)
+    steps = 40  # two whole calls and a shorter one
+    in_parts = train(replace(TASK, has_convolutions=True), [(0.1, 0)], steps=steps)
+    chex.assert_trees_all_close(in_parts, train(TASK, [(0.1, 0)], steps=steps), atol=1e-5)
 
 
 @pytest.mark.parametrize("batch_size", [7, 100, 1000])
