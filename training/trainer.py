@@ -1,12 +1,14 @@
 """Compiled training and evaluation of one or more runs of a task."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
+import joblib
 import numpy as np
 import optax
 from jax.sharding import NamedSharding, PartitionSpec
@@ -19,6 +21,7 @@ Batch = Any  # a tree of arrays whose first axis runs over examples
 
 # Few enough to show progress. With one, allocating XLA's scratch memory takes a fifth of the time.
 _SLOW_STEPS_A_CALL = 15
+_CPU_GROUP_BYTES = 2**31  # a model too large to fit twice keeps the cores busy by itself
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,7 @@ class Trainer:
         self._task = task
         self._make_optimizer = lambda lr: optax.with_extra_args_support(make_optimizer(lr))
         self._mesh = devices.all_devices()
+        self._on_cpu = jax.default_backend() == "cpu"
         self._data = self.place(task.train_data)
         jit = partial(jax.jit, out_shardings=NamedSharding(self._mesh, PartitionSpec()))
         self._init = jit(self._new_state)
@@ -84,12 +88,13 @@ class Trainer:
 
     def in_groups(self, runs: Sequence[T]) -> list[Sequence[T]]:
         """Splits runs into the groups that `train` takes fastest, within memory."""
-        width = 1  # on a CPU, or with convolutions, one run fills the device
-        if runs and not self._task.has_convolutions and jax.default_backend() != "cpu":
+        width = 1  # with convolutions, or over several CPU devices, one run fills the machine
+        if runs and not self._task.has_convolutions and (self._mesh.size == 1 or not self._on_cpu):
             state = jax.tree.leaves(jax.eval_shape(self._new_state, np.float32(0), np.uint32(0)))
             # Stacking, gradients and updates each take up to a copy; the rest is for activations.
             run_bytes = 8 * sum(leaf.size * leaf.dtype.itemsize for leaf in state)
-            width = int(np.clip(devices.free_bytes() // run_bytes, 1, 64))
+            room = _CPU_GROUP_BYTES if self._on_cpu else devices.free_bytes()
+            width = int(np.clip(room // run_bytes, 1, joblib.cpu_count() if self._on_cpu else 64))
         return [runs[start : start + width] for start in range(0, len(runs), width)]
 
     def train(
@@ -102,9 +107,15 @@ class Trainer:
 
         Returns the new states and each run's mean loss. Nothing waits on the host in between.
         """
+        if self._on_cpu and len(states) > 1:
+            # A core for each run keeps its weights in that core's cache, which `vmap` would not.
+            with ThreadPoolExecutor(len(states)) as pool:
+                ends = list(pool.map(lambda s, rows: self.train([s], [rows]), states, batches))
+            on_steps(len(batches[0]))
+            return [state for (state,), _ in ends], np.concatenate([loss for _, loss in ends])
         states, rows = list(states), np.stack(batches)
         steps = rows.shape[1]
-        is_slow = self._task.has_convolutions and jax.default_backend() == "cpu"
+        is_slow = self._task.has_convolutions and self._on_cpu
         cuts = range(_SLOW_STEPS_A_CALL, steps, _SLOW_STEPS_A_CALL) if is_slow else []
         losses = []
         for chunk in np.split(rows, cuts, axis=1):

@@ -79,8 +79,7 @@ def test_divergence_stops_one_run_and_spares_the_rest(command, monkeypatch):
     assert len(rows("alone/metrics.csv")) == 1
     assert "did not finish" in command("predict", "alone images.npy")[1]
 
-    # As on an accelerator, where the runs share one `vmap`.
-    monkeypatch.setattr("training.trainer.Trainer.in_groups", lambda self, runs: [runs])
+    monkeypatch.setattr("joblib.cpu_count", lambda: 2)  # so that the two runs share a group
     assert command("train", "--lr 1e9,0.2 --epochs 3 --out sweep")[1] is None
     diverged, finished = rows("sweep/summary.csv")
     assert (diverged["diverged"], finished["diverged"]) == ("1", "0")

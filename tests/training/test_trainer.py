@@ -32,23 +32,35 @@ def test_an_epoch_holds_no_example_twice(examples, batch_size, seed):
     assert len(set(batches.flat) & set(range(examples))) == batches.size
 
 
-def test_batched_runs_equal_single_ones_beside_a_diverged_one():
+@pytest.mark.parametrize(("backend", "tolerance"), [("cpu", 0), ("gpu", 1e-5)])
+def test_grouped_runs_equal_single_ones_beside_a_diverged_one(monkeypatch, backend, tolerance):
+    monkeypatch.setattr("jax.default_backend", lambda: backend)
     runs = [(0.1, 0), (1e30, 1), (0.3, 2)]
     states, losses = train(TASK, runs)
     assert np.isfinite(losses).tolist() == [True, False, True]
     for index in (0, 2):
-        chex.assert_trees_all_close(states[index], train(TASK, [runs[index]])[0][0], atol=1e-5)
+        (alone,), _ = train(TASK, [runs[index]])
+        chex.assert_trees_all_close(states[index], alone, rtol=0, atol=tolerance)
+
+
+def group_sizes():
+    return [len(group) for group in Trainer(TASK, optax.sgd).in_groups(range(5))]
 
 
 def test_runs_are_grouped_within_an_accelerators_memory(monkeypatch):
-    def sizes():
-        return [len(group) for group in Trainer(TASK, optax.sgd).in_groups(range(5))]
-
-    assert sizes() == [1] * 5
     monkeypatch.setattr("jax.default_backend", lambda: "gpu")
-    assert sizes() == [1] * 5  # this device reports no memory
+    assert group_sizes() == [1] * 5  # this device reports no memory
     monkeypatch.setattr("training.devices.free_bytes", lambda: 100_000)
-    assert sizes() == [2, 2, 1]
+    assert group_sizes() == [2, 2, 1]
+
+
+def test_a_cpu_takes_a_run_a_core_within_memory(monkeypatch, use_devices):
+    monkeypatch.setattr("joblib.cpu_count", lambda: 3)
+    assert group_sizes() == [3, 2]
+    monkeypatch.setattr("training.trainer._CPU_GROUP_BYTES", 100_000)
+    assert group_sizes() == [2, 2, 1]
+    use_devices(2)  # the collectives of two runs could wait for each other
+    assert group_sizes() == [1] * 5
 
 
 def test_short_scans_equal_one_long_scan():
