@@ -1,13 +1,10 @@
-"""Problems on images. Each function builds one from the data folder."""
+"""Classification of images. Each function builds one from the data folder."""
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-import optax
 from flax import linen as nn
 
 from benchmarks.regret.workload import (
@@ -17,7 +14,6 @@ from benchmarks.regret.workload import (
     images,
     problem,
     split,
-    squared_error,
 )
 from models import MLP, ResNet18
 from models.convolution import Conv
@@ -61,6 +57,27 @@ def convnet(data_dir: Path) -> Problem:
     return problem(model, cross_entropy, split(images("mnist", data_dir, 2)))
 
 
+class _Mixer(nn.Module):
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        x = nn.Dense(24)(x.reshape(len(x), 7, -1))
+        for width in (7, 24, 7, 24):
+            x = x.swapaxes(1, 2)
+            x += nn.Dense(width)(nn.gelu(nn.Dense(32)(nn.LayerNorm()(x))))
+        return nn.Dense(10)(x.mean(axis=1))
+
+
+def mixer(data_dir: Path) -> Problem:
+    return problem(_Mixer(), cross_entropy, split(images("fashion_mnist", data_dir, 2)))
+
+
+def tanh_mlp(data_dir: Path) -> Problem:
+    x, y = images("mnist", data_dir, 4)
+    layers = [layer for _ in range(5) for layer in (nn.Dense(40), nn.tanh)]
+    model = nn.Sequential([*layers, nn.Dense(10)])
+    return problem(model, cross_entropy, split((x.reshape(len(x), -1), y)))
+
+
 def small_resnet(data_dir: Path, name: str, shrink: int) -> Problem:
     train, validation, test = split(images(name, data_dir, shrink), held_out=2500)
     model = ResNet18(10, stem="cifar", widths=(8, 16), blocks_per_stage=1)
@@ -72,43 +89,6 @@ def resnet18(data_dir: Path) -> Problem:
     train, validation, test = split((data.x_train, data.y_train), held_out=2500)
     model = build_model(Settings(model="resnet18-cifar", bf16=True), data.num_classes)
     return Problem(classification_task(model, train, augment=True), validation, test)
-
-
-def autoencoder(data_dir: Path) -> Problem:
-    x = images("fashion_mnist", data_dir, 2)[0].reshape(-1, 196)
-    return problem(MLP(196, (64, 16, 64)), squared_error, split((x, x)))
-
-
-class _VAE(nn.Module):
-    @nn.compact
-    def __call__(self, x: jax.Array, noise: jax.Array | float = 0.0) -> jax.Array:
-        """Returns each example's negative evidence lower bound."""
-        mean, log_variance = jnp.split(MLP(16, (64,))(x), 2, axis=1)
-        logits = MLP(x.shape[1], (64,))(mean + jnp.exp(log_variance / 2) * noise)
-        divergence = (mean**2 + jnp.exp(log_variance) - 1 - log_variance).sum(axis=1) / 2
-        return optax.sigmoid_binary_cross_entropy(logits, x).sum(axis=1) + divergence
-
-
-def vae(data_dir: Path) -> Problem:
-    def bound(apply: Any, batch: Batch, key: jax.Array) -> jax.Array:
-        return apply(batch[0], jax.random.normal(key, (len(batch[0]), 8)))
-
-    x, _ = images("mnist", data_dir, 2)
-    return problem(_VAE(), bound, split((np.float32(x.reshape(len(x), -1) > 0.5),)))
-
-
-def diffusion(data_dir: Path) -> Problem:
-    def noise_error(apply: Any, batch: Batch, key: jax.Array) -> jax.Array:
-        clean = batch[0][:, :-1]
-        noise_key, time_key = jax.random.split(key)
-        noise = jax.random.normal(noise_key, clean.shape)
-        angle = jax.random.uniform(time_key, (len(clean), 1), maxval=jnp.pi / 2)
-        noisy = jnp.cos(angle) * clean + jnp.sin(angle) * noise
-        return squared_error(apply, (jnp.hstack([noisy, angle]), noise), key)
-
-    x = images("fashion_mnist", data_dir, 4)[0].reshape(-1, 49) * 2 - 1
-    with_room_for_time = np.pad(x, [(0, 0), (0, 1)])
-    return problem(MLP(49, (96, 96)), noise_error, split((with_room_for_time,)))
 
 
 def moved_mnist(data_dir: Path, move: Callable[[np.ndarray], np.ndarray]) -> Problem:

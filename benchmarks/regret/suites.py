@@ -7,6 +7,7 @@ import numpy as np
 from benchmarks.regret import image_problems as image
 from benchmarks.regret import synthetic_problems as synthetic
 from benchmarks.regret import text_problems as text
+from benchmarks.regret import unlabelled_problems as unlabelled
 from benchmarks.regret.workload import Workload
 
 _mnist = partial(image.classifier, name="mnist")
@@ -16,30 +17,41 @@ _regression = partial(synthetic.friedman, scale=0.2, offset=-3)
 _raw_regression = partial(synthetic.friedman, scale=10, offset=100)
 _transformer = partial(text.transformer, length=16, width=32, layers=2, heads=2)
 _small_transformer = partial(_transformer, length=8, layers=1)
+_narrow_transformer = partial(text.transformer, length=12, width=16, layers=2, heads=2)
 _large_transformer = partial(text.transformer, length=128, width=384, layers=6, heads=6)
 _shifted = partial(image.moved_mnist, move=partial(np.roll, shift=1, axis=2))
 _mirrored = partial(image.moved_mnist, move=partial(np.flip, axis=2))
+_turned = partial(image.moved_mnist, move=partial(np.rot90, axes=(1, 2)))
+_inverted = partial(image.moved_mnist, move=lambda x: 1 - x)
 _to_fashion = partial(image.other_data, source="mnist", target="fashion_mnist")
 _to_mnist = partial(image.other_data, source="fashion_mnist", target="mnist")
 _cifar_resnet = partial(image.small_resnet, name="cifar10", shrink=2)
+_coarse_cifar_resnet = partial(_cifar_resnet, shrink=4)
 _fashion_resnet = partial(image.small_resnet, name="fashion_mnist", shrink=4)
 
 # No part of the automatic rule was designed or tuned on these. Whoever changes the rule after
 # seeing their results moves them to DESIGN and writes new ones.
 SET_ASIDE = [
-    Workload("paper_mlp", partial(_mnist, hidden=(500, 200), shrink=1), "momentum", 64, 300),
-    Workload("noisy_labels", image.noisy_labels, "adamw", 4, 30_000, 0.05),
-    Workload("cifar_linear", partial(image.cifar_mlp, hidden=()), "sgd", 16, 10_000, 1e-3),
-    Workload("convnet", image.convnet, "adamw", 32, 1000, 0.01),
-    Workload("fashion_resnet", _fashion_resnet, "sgd", 32, 300, 5e-4),
-    Workload("transformer_momentum", _small_transformer, "momentum", 24, 1200),
-    Workload("gru_sgd", text.gru, "sgd", 16, 600),
-    Workload("words_adamw", text.word_embeddings, "adamw", 256, 500, 0.1),
-    Workload("autoencoder", image.autoencoder, "adamw", 64, 2000),
-    Workload("mixture_density", synthetic.mixture_density, "adamw", 128, 2000),
-    Workload("teacher_full_batch", synthetic.teacher, "momentum", 2000, 600, 1e-4),
-    Workload("fashion_to_mnist", _to_mnist, "sgd", 16, 500),
-    Workload("mirrored_mnist", _mirrored, "adamw", 64, 120, 0.01),
+    Workload("mixer", image.mixer, "adamw", 32, 1000, 0.05),
+    Workload("tanh_mlp", image.tanh_mlp, "sgd", 16, 3000),
+    Workload("fashion_wide", partial(_fashion, hidden=(384,)), "momentum", 128, 150, 1e-4),
+    Workload("cifar_resnet_adamw", _coarse_cifar_resnet, "adamw", 32, 400, 0.05),
+    Workload("transformer_long", _narrow_transformer, "adamw", 8, 3000, 0.01),
+    Workload("next_character", text.next_character, "momentum", 4, 100_000, 1e-5),
+    Workload("forecast", synthetic.forecast, "adamw", 32, 800),
+    Workload("coupling_flow", synthetic.coupling_flow, "adamw", 128, 2500),
+    Workload("flow_matching", synthetic.flow_matching, "momentum", 128, 4000),
+    Workload("counts", synthetic.counts, "sgd", 64, 2500, 1e-4),
+    Workload("heavy_tails", synthetic.heavy_tails, "momentum", 16, 6000),
+    Workload("uneven_features", synthetic.uneven_features, "sgd", 3000, 250, 1e-4),
+    Workload("inpainting", unlabelled.inpainting, "sgd", 32, 2000),
+    Workload("super_resolution", unlabelled.super_resolution, "adamw", 32, 1500, 0.01),
+    Workload("coordinate_network", unlabelled.coordinate_network, "adamw", 4608, 300),
+    Workload("matching_halves", unlabelled.matching_halves, "adamw", 128, 1200, 0.1),
+    Workload("matching_momentum", unlabelled.matching_halves, "momentum", 64, 600, 1e-4),
+    Workload("backwards", text.backwards, "adamw", 32, 200, 0.01),
+    Workload("turned_mnist", _turned, "momentum", 32, 400),
+    Workload("inverted_mnist", _inverted, "adamw", 128, 100),
 ]
 
 DESIGN = [
@@ -65,10 +77,23 @@ DESIGN = [
     Workload("gru_text", text.gru, "adamw", 16, 1000),
     Workload("word_embeddings", text.word_embeddings, "sgd", 64, 3000),
     Workload("ratings", synthetic.ratings, "adamw", 128, 3000),
-    Workload("vae", image.vae, "adamw", 32, 2000),
-    Workload("diffusion", image.diffusion, "adamw", 64, 2500, 0.01),
+    Workload("vae", unlabelled.vae, "adamw", 32, 2000),
+    Workload("diffusion", unlabelled.diffusion, "adamw", 64, 2500, 0.01),
     Workload("shifted_mnist", _shifted, "adamw", 32, 300),
     Workload("mnist_to_fashion", _to_fashion, "momentum", 32, 250),
+    Workload("paper_mlp", partial(_mnist, hidden=(500, 200), shrink=1), "momentum", 64, 300),
+    Workload("noisy_labels", image.noisy_labels, "adamw", 4, 30_000, 0.05),
+    Workload("cifar_linear", partial(image.cifar_mlp, hidden=()), "sgd", 16, 10_000, 1e-3),
+    Workload("convnet", image.convnet, "adamw", 32, 1000, 0.01),
+    Workload("fashion_resnet", _fashion_resnet, "sgd", 32, 300, 5e-4),
+    Workload("transformer_momentum", _small_transformer, "momentum", 24, 1200),
+    Workload("gru_sgd", text.gru, "sgd", 16, 600),
+    Workload("words_adamw", text.word_embeddings, "adamw", 256, 500, 0.1),
+    Workload("autoencoder", unlabelled.autoencoder, "adamw", 64, 2000),
+    Workload("mixture_density", synthetic.mixture_density, "adamw", 128, 2000),
+    Workload("teacher_full_batch", synthetic.teacher, "momentum", 2000, 600, 1e-4),
+    Workload("fashion_to_mnist", _to_mnist, "sgd", 16, 500),
+    Workload("mirrored_mnist", _mirrored, "adamw", 64, 120, 0.01),
 ]
 
 # Too large for a CPU, and run only when named.

@@ -10,6 +10,8 @@ from flax import linen as nn
 
 from benchmarks.regret.workload import (
     Problem,
+    cross_entropy,
+    own_loss,
     problem,
     split,
     squared_error,
@@ -64,3 +66,73 @@ def ratings(data_dir: Path) -> Problem:
     table = nn.Embed(800, 12, embedding_init=nn.initializers.normal(0.05))
     model = nn.Sequential([table, lambda x: (x[:, 0] * x[:, 1]).sum(axis=1, keepdims=True)])
     return problem(model, squared_error, split((np.int32(pairs), np.float32(ratings))))
+
+
+def _spiral(count: int) -> np.ndarray:
+    rng = np.random.default_rng(0)
+    angle = rng.uniform(1, 9, (count, 1))
+    points = angle / 4 * np.hstack([np.cos(angle), np.sin(angle)])
+    return np.float32(points + rng.normal(0, 0.1, points.shape))
+
+
+class _CouplingFlow(nn.Module):
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        """Returns each point's negative log-likelihood."""
+        kept, moved = jnp.split(x, 2, axis=1)
+        log_volume = jnp.zeros_like(kept)
+        for _ in range(4):
+            shift, stretch = jnp.split(MLP(2, (32,))(kept), 2, axis=1)
+            kept, moved = moved * jnp.exp(jnp.tanh(stretch)) + shift, kept
+            log_volume += jnp.tanh(stretch)
+        return -(jax.scipy.stats.norm.logpdf(jnp.hstack([kept, moved])).sum(1) + log_volume[:, 0])
+
+
+def coupling_flow(data_dir: Path) -> Problem:
+    return problem(_CouplingFlow(), own_loss, split((_spiral(60_000),)))
+
+
+def flow_matching(data_dir: Path) -> Problem:
+    rng, points = np.random.default_rng(1), _spiral(210_000)
+    noise, time = rng.normal(size=points.shape), rng.uniform(size=(len(points), 1))
+    inputs = np.hstack([time * points + (1 - time) * noise, time])
+    model = nn.Sequential([nn.Dense(48), nn.silu, nn.Dense(48), nn.silu, nn.Dense(2)])
+    return problem(model, squared_error, split((np.float32(inputs), np.float32(points - noise))))
+
+
+def counts(data_dir: Path) -> Problem:
+    def poisson_surprise(apply: Any, batch: Batch, key: jax.Array) -> jax.Array:
+        log_rate, count = apply(batch[0])[:, 0], batch[1]
+        return jnp.exp(log_rate) - count * log_rate + jax.scipy.special.gammaln(count + 1)
+
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(60_000, 6))
+    y = rng.poisson(np.exp(1 + np.sin(2 * x[:, 0]) + np.tanh(x[:, 1] * x[:, 2])))
+    return problem(MLP(1, (48, 24)), poisson_surprise, split((np.float32(x), np.float32(y))))
+
+
+def heavy_tails(data_dir: Path) -> Problem:
+    def absolute_error(apply: Any, batch: Batch, key: jax.Array) -> jax.Array:
+        return jnp.abs(apply(batch[0])[:, 0] - batch[1])
+
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(60_000, 8))
+    y = 3 * np.abs(x[:, :4]).max(axis=1) + x[:, 4] * x[:, 5] + 0.3 * rng.standard_t(3, len(x))
+    return problem(MLP(1, (40, 40)), absolute_error, split((np.float32(x), np.float32(y))))
+
+
+def uneven_features(data_dir: Path) -> Problem:
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(3000 + 10_000, 40))
+    y = (x @ rng.normal(0, 0.7, (40, 5)) + rng.gumbel(size=(len(x), 5))).argmax(axis=1)
+    data = (np.float32(x * np.geomspace(0.1, 3, 40)), np.int32(y))
+    return problem(MLP(5, ()), cross_entropy, split(data))
+
+
+def forecast(data_dir: Path) -> Problem:
+    rng = np.random.default_rng(0)
+    pace, phase, height = rng.uniform((0.3, 0, 0.5), (1.5, 7, 1.5), (40_000, 3)).T[..., None]
+    waves = height * np.sin(pace * np.arange(13) + phase)
+    waves = np.float32(waves + rng.normal(0, 0.15, waves.shape))
+    model = nn.Sequential([nn.RNN(nn.OptimizedLSTMCell(16)), lambda x: x[:, -1], nn.Dense(1)])
+    return problem(model, squared_error, split((waves[:, :-1, None], waves[:, -1:])))

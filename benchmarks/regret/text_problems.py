@@ -11,10 +11,12 @@ from benchmarks.regret.workload import (
     Problem,
     characters,
     cross_entropy,
+    fine_tuning,
     problem,
     read_text,
     split,
 )
+from models import MLP
 from models.sequence import GRU, Transformer
 
 
@@ -26,6 +28,19 @@ def transformer(data_dir: Path, length: int, width: int, layers: int, heads: int
 def gru(data_dir: Path) -> Problem:
     vocabulary, parts = characters(data_dir, 16)
     return problem(GRU(vocabulary, 32), cross_entropy, parts)
+
+
+def backwards(data_dir: Path) -> Problem:
+    """Fine-tunes a transformer that has learnt the text to read it from right to left."""
+    vocabulary, parts = characters(data_dir, 8)
+    model, turned = Transformer(vocabulary, 24, 1, 2), [(y[:, ::-1], x[:, ::-1]) for x, y in parts]
+    return fine_tuning(problem(model, cross_entropy, parts), problem(model, cross_entropy, turned))
+
+
+def next_character(data_dir: Path) -> Problem:
+    vocabulary, parts = characters(data_dir, 4)
+    model = nn.Sequential([nn.Embed(vocabulary, 8), MLP(vocabulary, (48,))])
+    return problem(model, cross_entropy, [(x, y[:, -1]) for x, y in parts])
 
 
 def word_embeddings(data_dir: Path) -> Problem:

@@ -84,6 +84,11 @@ def squared_error(apply: Any, batch: Batch, key: jax.Array) -> jax.Array:
     return jnp.square(apply(inputs) - targets).mean(axis=1)
 
 
+def own_loss(apply: Any, batch: Batch, key: jax.Array) -> jax.Array:
+    """Returns the output of a model that computes each example's loss itself."""
+    return apply(batch[0])
+
+
 def fine_tuning(source: Problem, target: Problem) -> Problem:
     """Returns `target`, started from the same model trained on `source`."""
     trainer = Trainer(source.task, optax.adam)
