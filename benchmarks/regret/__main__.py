@@ -9,12 +9,13 @@ from typer import Option
 from benchmarks.regret.methods import METHODS
 from benchmarks.regret.report import write_report
 from benchmarks.regret.runner import Results, run_method
-from benchmarks.regret.suites import DESIGN, LARGE, SET_ASIDE
+from benchmarks.regret.suites import DESIGN, LARGE, PRETRAINED, SET_ASIDE
 from training import cli
 
 SUITES = {
     "Set-aside workloads": SET_ASIDE,
     "Design workloads": DESIGN,
+    "Pretrained models": PRETRAINED,
     "Large workloads": LARGE,
 }
 
@@ -24,7 +25,7 @@ def main(
         Path, Option(help="Holds MNIST, Fashion-MNIST, CIFAR-10 and tinyshakespeare.txt.")
     ] = Path("data"),
     out: Annotated[Path, Option(help="Calling again goes on.")] = Path("runs/regret"),
-    workload: Annotated[list[str] | None, Option(show_default="all but the large ones")] = None,
+    workload: Annotated[list[str] | None, Option(show_default="all the small ones")] = None,
     method: Annotated[list[str] | None, Option(show_default="all")] = None,
     seeds: Annotated[int, Option(min=1)] = 3,
 ) -> None:

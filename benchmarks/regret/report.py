@@ -41,6 +41,7 @@ def _summary(results: Results, workloads: Sequence[str]) -> str:
     rows = [
         [m, *map(_percent, (np.median(r), np.maximum(r, 0).mean(), r.max()))]
         for m, r in regrets.items()
+        if not np.isnan(r).all()
     ]
     return markdown_table(["Method", "Median", "Mean, wins as 0", "Worst"], rows)
 

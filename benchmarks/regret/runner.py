@@ -116,7 +116,7 @@ def run_method(workload: Workload, problem: Problem, name: str, results: Results
     if not method.tuned:
         run([0])
         return
-    first = _FIRST_RUNG[workload.base]
+    first = _FIRST_RUNG[workload.base] if workload.first_rung is None else workload.first_rung
     if name != "tuned":
         first = results.best_rung(workload.name, "tuned")
     rungs = [first - 1, first, first + 1]

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from benchmarks.regret import image_problems as image
+from benchmarks.regret import pretrained_problems as pretrained
 from benchmarks.regret import synthetic_problems as synthetic
 from benchmarks.regret import text_problems as text
 from benchmarks.regret import unlabelled_problems as unlabelled
@@ -27,6 +28,9 @@ _to_fashion = partial(image.other_data, source="mnist", target="fashion_mnist")
 _to_mnist = partial(image.other_data, source="fashion_mnist", target="mnist")
 _cifar_resnet = partial(image.small_resnet, name="cifar10", shrink=2)
 _coarse_cifar_resnet = partial(_cifar_resnet, shrink=4)
+_minilm = partial(pretrained.encoder, model="sentence-transformers/all-MiniLM-L6-v2")
+_distilgpt2 = partial(pretrained.language_model, model="distilbert/distilgpt2")
+_imagenet_resnet = partial(pretrained.resnet18, model="timm/resnet18.a1_in1k")
 _fashion_resnet = partial(image.small_resnet, name="fashion_mnist", shrink=4)
 
 # No part of the automatic rule was designed or tuned on these. Whoever changes the rule after
@@ -94,6 +98,13 @@ DESIGN = [
     Workload("teacher_full_batch", synthetic.teacher, "momentum", 2000, 600, 1e-4),
     Workload("fashion_to_mnist", _to_mnist, "sgd", 16, 500),
     Workload("mirrored_mnist", _mirrored, "adamw", 64, 120, 0.01),
+]
+
+# These download their weights, and run only when named. The rule was checked on them as it was made.
+PRETRAINED = [
+    Workload("minilm", _minilm, "adamw", 8, 150, 0.01, first_rung=-7),
+    Workload("distilgpt2", _distilgpt2, "adamw", 4, 100, 0.01, first_rung=-7),
+    Workload("imagenet_resnet18", _imagenet_resnet, "momentum", 32, 150),
 ]
 
 # Too large for a CPU, and run only when named.

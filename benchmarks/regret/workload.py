@@ -37,6 +37,7 @@ class Workload:
     batch_size: int
     steps: int
     weight_decay: float = 0.0
+    first_rung: int | None = None  # where the grid of rates starts, if not at the base's usual rate
 
 
 def draw_batches(task: Task, batch_size: int, steps: int, seed: int) -> np.ndarray:

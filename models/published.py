@@ -1,0 +1,86 @@
+"""Published networks, computed from the weights in their `model.safetensors` files."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+
+Weights = Mapping[str, Any]
+_HEADS = 12  # in all of these transformers
+
+
+def _norm(weights: Weights, name: str, x: jax.Array, epsilon: float) -> jax.Array:
+    x = jax.nn.standardize(x, epsilon=epsilon)
+    return x * weights[f"{name}.weight"] + weights[f"{name}.bias"]
+
+
+def _attend(query: jax.Array, key: jax.Array, value: jax.Array, causal: bool) -> jax.Array:
+    heads = (x.reshape(*x.shape[:2], _HEADS, -1) for x in (query, key, value))
+    return jax.nn.dot_product_attention(*heads, is_causal=causal).reshape(query.shape)
+
+
+def bert(weights: Weights, tokens: jax.Array) -> jax.Array:
+    """Returns BERT's last hidden states for passages without padding. There is no dropout."""
+
+    def linear(name: str, x: jax.Array) -> jax.Array:
+        return x @ weights[f"{name}.weight"].T + weights[f"{name}.bias"]
+
+    norm = partial(_norm, weights, epsilon=1e-12)
+    x = weights["embeddings.word_embeddings.weight"][tokens]
+    x += weights["embeddings.position_embeddings.weight"][: tokens.shape[1]]
+    x = norm("embeddings.LayerNorm", x + weights["embeddings.token_type_embeddings.weight"][0])
+    for index in range(sum(name.endswith("query.bias") for name in weights)):
+        at = f"encoder.layer.{index}"
+        query, key, value = (
+            linear(f"{at}.attention.self.{part}", x) for part in ("query", "key", "value")
+        )
+        x += linear(f"{at}.attention.output.dense", _attend(query, key, value, causal=False))
+        x = norm(f"{at}.attention.output.LayerNorm", x)
+        hidden = jax.nn.gelu(linear(f"{at}.intermediate.dense", x), approximate=False)
+        x = norm(f"{at}.output.LayerNorm", x + linear(f"{at}.output.dense", hidden))
+    return x
+
+
+def gpt2(weights: Weights, tokens: jax.Array) -> jax.Array:
+    """Returns GPT-2's logits of each next token. There is no dropout."""
+
+    def linear(name: str, x: jax.Array) -> jax.Array:
+        return x @ weights[f"{name}.weight"] + weights[f"{name}.bias"]
+
+    norm, words = partial(_norm, weights, epsilon=1e-5), weights["transformer.wte.weight"]
+    x = words[tokens] + weights["transformer.wpe.weight"][: tokens.shape[1]]
+    for index in range(sum(name.endswith("ln_1.bias") for name in weights)):
+        at = f"transformer.h.{index}"
+        query, key, value = jax.numpy.split(
+            linear(f"{at}.attn.c_attn", norm(f"{at}.ln_1", x)), 3, axis=-1
+        )
+        x += linear(f"{at}.attn.c_proj", _attend(query, key, value, causal=True))
+        hidden = jax.nn.gelu(linear(f"{at}.mlp.c_fc", norm(f"{at}.ln_2", x)))
+        x += linear(f"{at}.mlp.c_proj", hidden)
+    return norm("transformer.ln_f", x) @ words.T
+
+
+def resnet18_variables(weights: Weights) -> dict[tuple[str, ...], np.ndarray]:
+    """Returns `ResNet18`'s flattened variables, less its head, from torchvision's layout."""
+    layers: dict[tuple[tuple[str, ...], int], tuple[str, str]] = {((), 0): ("conv1", "bn1")}
+    for block in range(8):
+        at = f"layer{block // 2 + 1}.{block % 2}"
+        pairs = [("conv1", "bn1"), ("conv2", "bn2"), ("downsample.0", "downsample.1")]
+        for index, (conv, norm) in enumerate(pairs):
+            if f"{at}.{conv}.weight" in weights:
+                layers[(f"Block_{block}",), index] = (f"{at}.{conv}", f"{at}.{norm}")
+    variables = {}
+    for (path, index), (conv, norm) in layers.items():
+        ours = (*path, f"BatchNorm_{index}")
+        variables |= {
+            ("params", *path, f"Conv_{index}", "kernel"): weights[f"{conv}.weight"].transpose(
+                2, 3, 1, 0
+            ),
+            ("params", *ours, "scale"): weights[f"{norm}.weight"],
+            ("params", *ours, "bias"): weights[f"{norm}.bias"],
+            ("batch_stats", *ours, "mean"): weights[f"{norm}.running_mean"],
+            ("batch_stats", *ours, "var"): weights[f"{norm}.running_var"],
+        }
+    return variables
