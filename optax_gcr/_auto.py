@@ -58,13 +58,13 @@ def auto_gcr(
     """Finds the learning rate for an optimizer, and warms it up and decays it.
 
     A step conflicts when its gradient says to undo the whole way travelled so far. For the first
-    40% of the run, agreement raises the rate and conflict lowers it::
+    45% of the run, agreement raises the rate and conflict lowers it::
 
         vote = scale * <gradient, params - first_params>, over its root mean square
         log(scale) += gain * (lean * abs(vote) - vote)
 
-    Then the rate falls linearly to 1% of the one found, and stays there past `total_steps`.
-    `update` needs `params`. A stray gradient that is not finite does no harm.
+    The rate found is held, falls linearly to 1% over the last third, and stays there past
+    `total_steps`. `update` needs `params`. A stray gradient that is not finite does no harm.
 
     Args:
         inner: The optimizer that gives the direction, such as `optax.scale_by_adam()`. Its rate

@@ -11,18 +11,21 @@ import optax
 from jax.typing import ArrayLike
 
 MIN_STEPS = 30
-_SEARCH_SHARE = 0.4
+_SEARCH_SHARE, _DECAY_SHARE = 0.45, 1 / 3  # of the run: its start and its end
 _FINAL_SHARE = 0.01  # of the scale found: what is left from `total_steps` on
 # Limits on a step's length, in units of radius / sqrt(horizon). A random walk with steps of one
 # unit covers one radius over the run.
 _FIRST_STEP, _TYPICAL_STEP, _LONGEST_STEP = 0.01, 2.8, 5.6
 # How far the scale, and one step's length, may exceed their means so far. Too high a rate gives no
 # warning without noise, and momentum carries the one huge gradient that follows for many steps.
-_SCALE_HEADROOM, _STEP_HEADROOM = 4, 3
+_SCALE_HEADROOM, _STEP_HEADROOM = 3.5, 2
+# Vote n weighs about n ** (recency - 1) in a mean. The votes' size must forget soonest, or the
+# large votes of the first descent would silence the rest of the search.
+_RECENCY, _SIZE_RECENCY = 3, 6
 
 
 class SearchState(NamedTuple):
-    """The search's scalars. Its means weigh each vote in proportion to its number."""
+    """The search's scalars. Its means weigh later votes more."""
 
     votes: jax.Array
     log_scale: jax.Array
@@ -58,12 +61,12 @@ def make_plan(total_steps: ArrayLike | None, steps_done: jax.Array, votes: jax.A
     voted = votes.astype(jnp.float32)
     if total_steps is None:
         # With no decay to come, any step may be the last: plan far ahead and lean lower.
-        horizon = 100 + 15 * voted
-        return Plan(horizon, _lean(horizon) - 0.15, jnp.float32(1), jnp.array(False))
+        horizon = 100 + 20 * voted
+        return Plan(horizon, _lean(horizon) - 0.1, jnp.float32(1), jnp.array(False))
     total = jnp.asarray(total_steps).astype(jnp.int32)
     horizon = total.astype(jnp.float32)
     share_left = (total - steps_done).astype(jnp.float32) / horizon
-    decay = jnp.clip(share_left / (1 - _SEARCH_SHARE), _FINAL_SHARE, 1)
+    decay = jnp.clip(share_left / _DECAY_SHARE, _FINAL_SHARE, 1)
     # Steps without a gradient teach nothing, so too many of them prolong the search.
     planned = jnp.round(_SEARCH_SHARE * horizon).astype(jnp.int32)
     may_end = (steps_done >= planned) & (votes >= planned // 2)
@@ -71,7 +74,7 @@ def make_plan(total_steps: ArrayLike | None, steps_done: jax.Array, votes: jax.A
 
 
 def _lean(horizon: jax.Array) -> jax.Array:
-    return jnp.minimum(12 / jnp.sqrt(horizon), 0.5)
+    return jnp.minimum(8 / jnp.sqrt(horizon), 0.42)
 
 
 def cast_vote(
@@ -79,38 +82,45 @@ def cast_vote(
 ) -> SearchState:
     """Moves the scale on `pull_back = <gradient, travelled>`, which is positive in a conflict."""
     votes = optax.safe_increment(search.votes)
-    # The floors here and on the gain keep float32 from rounding the changes away in long runs.
-    weight = jnp.maximum(2 / (1 + votes.astype(jnp.float32)), 1e-5)
+    number = votes.astype(jnp.float32)
+
+    def weight(recency: int) -> jax.Array:
+        # The floors here and on the gain keep float32 from rounding changes away in long runs.
+        return jnp.maximum(recency / (recency - 1 + number), 1e-5)
 
     def mean(old: jax.Array, new: jax.Array) -> jax.Array:
-        return old + weight * (new - old)
+        return old + weight(_RECENCY) * (new - old)
 
-    def root_mean_square(old: jax.Array, new: jax.Array) -> jax.Array:
+    def root_mean_square(old: jax.Array, new: jax.Array, recency: int) -> jax.Array:
         # Unlimited, one spike would drown out the rest of the search.
         new = jnp.where(old > 0, jnp.minimum(jnp.abs(new), 10 * old), new)
-        return jnp.hypot(jnp.sqrt(1 - weight) * old, jnp.sqrt(weight) * new)
+        return jnp.hypot(jnp.sqrt(1 - weight(recency)) * old, jnp.sqrt(weight(recency)) * new)
 
-    # A vote weighs as much as the step it judges. So a falling scale and fading gradients both
-    # lose their say, and neither can run away.
+    # A vote weighs as much as the step it judges.
     stake = jnp.exp(search.log_scale) * (pull_back + search.decay_pull)
-    vote_size = root_mean_square(search.vote_size, stake)
-    vote = jnp.clip(stake / jnp.where(vote_size > 0, vote_size, 1), -3, 3)
-    vote_weight = mean(search.vote_weight, jnp.abs(vote))
-    vote_change = mean(search.vote_change, jnp.abs(vote - search.last_vote))
-    # Votes that barely change show a way that bends back, not noise, and no lower rate helps that.
-    noisiness = jnp.minimum(5 * vote_change / jnp.where(vote_weight > 0, vote_weight, 1), 1)
+    vote_size = root_mean_square(search.vote_size, stake, _SIZE_RECENCY)
+    vote = jnp.clip(stake / jnp.where(vote_size > 0, vote_size, 1), -2.25, 5.5)
+    tally = search._replace(
+        votes=votes,
+        vote_size=vote_size,
+        update_size=root_mean_square(search.update_size, update_norm, _RECENCY),
+        conflict_weight=mean(search.conflict_weight, jnp.maximum(vote, 0)),
+        vote_weight=mean(search.vote_weight, jnp.abs(vote)),
+        last_vote=vote,
+        vote_change=mean(search.vote_change, jnp.abs(vote - search.last_vote)),
+    )
+
     push = plan.lean * jnp.abs(vote) - vote
-    push = jnp.where(push < 0, noisiness * push, push)
+    push *= _trust(tally, push > 0, update_norm)
     # A conflict on a far larger update than usual is the start of a blow-up. A short run leans
     # towards those, and has no time to mend one.
     surge = jnp.clip(jnp.log(update_norm) - jnp.log(search.update_size), 0, 2)
-    push -= jnp.where(vote > 0, 12 * _lean(plan.horizon) ** 2 * surge, 0)
+    push -= jnp.where(vote > 0, 16 * _lean(plan.horizon) ** 2 * surge, 0)
     # Without any travel, the steps so far were too small for the parameters' dtype.
     push = jnp.where(pull_back == 0, 1, push)
-    gain = jnp.maximum(5 * plan.horizon**-0.75, 1e-4)
+    gain = jnp.maximum(5.6 * plan.horizon**-0.75 * (number / plan.horizon + 0.03) ** -0.3, 1e-4)
 
-    update_size = root_mean_square(search.update_size, update_norm)
-    log_unit = jnp.log(_step_unit(search, plan)) - jnp.log(update_size)
+    log_unit = jnp.log(_step_unit(search, plan)) - jnp.log(tally.update_size)
     highest = jnp.minimum(
         log_unit + jnp.log(jnp.float32(_TYPICAL_STEP)),
         jnp.log(_SCALE_HEADROOM * search.found_scale),
@@ -120,17 +130,20 @@ def cast_vote(
         log_unit + jnp.log(jnp.float32(_FIRST_STEP)),
         jnp.minimum(search.log_scale + gain * push, highest),
     )
-    return search._replace(
-        votes=votes,
-        log_scale=log_scale,
-        found_scale=mean(search.found_scale, jnp.exp(log_scale)),
-        vote_size=vote_size,
-        update_size=update_size,
-        conflict_weight=mean(search.conflict_weight, jnp.maximum(vote, 0)),
-        vote_weight=vote_weight,
-        last_vote=vote,
-        vote_change=vote_change,
-    )
+    found_scale = mean(search.found_scale, jnp.exp(log_scale))
+    return tally._replace(log_scale=log_scale, found_scale=found_scale)
+
+
+def _trust(search: SearchState, upward: jax.Array, update_norm: jax.Array) -> jax.Array:
+    """Returns how much of a push counts, from 0 to 1."""
+    # Earlier rates made the way travelled, so votes go on judging them after the scale has left.
+    lead = search.log_scale - jnp.log(search.found_scale)
+    relevance = jnp.exp(jnp.minimum(jnp.where(upward, -0.3, 1.5) * lead, 0))
+    # A model that has fitted its data agrees with any rate, until one gradient wrecks it.
+    strength = jnp.square(3 * update_norm / search.update_size)
+    # Votes that barely change show a way that bends back, not noise, and no lower rate helps that.
+    noisiness = 3 * search.vote_change / jnp.where(search.vote_weight > 0, search.vote_weight, 1)
+    return relevance * jnp.minimum(jnp.where(upward, strength, noisiness), 1)
 
 
 def _step_unit(search: SearchState, plan: Plan) -> jax.Array:

@@ -75,6 +75,16 @@ def test_every_method_trains(tmp_path):
         assert report.final_losses(results, workload.name, method)[0] < 0.5, method
 
 
+@pytest.mark.usefixtures("use_devices")
+def test_an_early_overshoot_does_not_end_the_search(tmp_path):
+    teacher = next(w for w in suites.DESIGN if w.name == "teacher_full_batch")
+    workload, results = replace(teacher, steps=150), Results(tmp_path / "runs.csv", 3)
+    problem = workload.build(tmp_path)
+    for method in ("tuned", "auto"):
+        run_method(workload, problem, method, results)
+    assert report.regret(results, workload.name, "auto") < 0.25
+
+
 def test_step_speed_reports_the_state_size(command):
     output, _ = command("benchmarks.step_speed", "--tree tiny --optimizer adagcr --rounds 1")
     assert output.split()[-2] == "4.0"

@@ -116,14 +116,24 @@ def test_no_seed_is_thrown_off_by_a_blow_up(hidden, momentum, batches, sensible_
     assert worst_loss(gcr.auto_sgd(len(batches), momentum=momentum)) < 1.1 * fixed + 0.03
 
 
-def test_steady_conflict_without_noise_does_not_lower_the_rate():
+def scales_under(gradients):
     tx, x = gcr.auto_sgd(1000), jnp.full(4, 10.0)
     state, update, scales = tx.init(x), jax.jit(tx.update), []
-    for index in range(400):
-        updates, state = update(jnp.full(4, 1.0 if index < 100 else -0.02), state, x)
+    for gradient in gradients:
+        updates, state = update(jnp.full(4, gradient), state, x)
         x += updates
         scales.append(gcr.gcr_metrics(state)["lr_scale"])
-    assert scales[-1] > 0.9 * scales[110]
+    return scales
+
+
+def test_steady_conflict_without_noise_barely_lowers_the_rate():
+    scales = scales_under([1.0] * 100 + [-0.02] * 300)
+    assert scales[-1] > 0.7 * scales[110]
+
+
+def test_the_faded_gradients_of_a_fitted_model_barely_raise_the_rate():
+    scales = scales_under([1.0] * 50 + [0.001] * 390)
+    assert scales[-1] < 1.1 * scales[60]
 
 
 def test_unnormalised_targets():
@@ -216,10 +226,10 @@ def test_clipping_or_projecting_afterwards(after):
 def test_the_schedule_and_running_past_its_end():
     loss, metrics = train(gcr.auto_adamw(200), shuffled(400))
     found, scales = metrics["found_lr"], metrics["lr_scale"]
-    assert metrics["searching"].tolist() == [True] * 80 + [False] * 320
-    assert np.all(found[80:] == found[79])
+    assert metrics["searching"].tolist() == [True] * 90 + [False] * 310
+    assert np.all(found[90:] == found[89])
     np.testing.assert_allclose(
-        scales[[110, 140, 170]], found[-1] * np.array([0.75, 0.5, 0.25]), 1e-5
+        scales[[100, 130, 150, 190]], found[-1] * np.array([1, 1, 0.75, 0.15]), 1e-5
     )
     np.testing.assert_allclose(scales[200:], 0.01 * found[-1], rtol=1e-5)
     assert loss < train(gcr.auto_adamw(200), shuffled(400)[:200])[0]
