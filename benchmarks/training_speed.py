@@ -71,6 +71,8 @@ def main(
     cases = [(f"MLP epoch, batch {size}", "mlp", mnist, rows) for size, rows in mlp_batches.items()]
     for title, model, data, batches in [*cases, (resnet_title, "resnet18", cifar, resnet_batches)]:
         rivals = torch_rival.contestants(model, data, batches, _LR, on_gpu)
+        if model == "mlp":  # the most that a cheaper conflict count could gain
+            rivals["ours, plain SGD"] = _ours(model, data, batches, optax.sgd(_LR))
         _compare(title, {"ours": _ours(model, data, batches, adagcr), **rivals}, rounds)
 
     optimizers = {
@@ -82,7 +84,7 @@ def main(
     steps = {name: _ours("resnet18", cifar, resnet_batches, tx) for name, tx in optimizers.items()}
     _compare(resnet_title, steps, 2 * rounds)
 
-    batches = mlp_batches[32][: None if on_gpu else 100]
+    batches = mlp_batches[32][: None if on_gpu else 500]
     sweeps = {f"sweep of {n}": _ours("mlp", mnist, batches, adagcr, n) for n in (1, 16)}
     _compare(f"MLP, {len(batches)} steps of batch 32", sweeps, rounds)
 
