@@ -41,22 +41,23 @@ def _summary(results: Results, workloads: Sequence[str]) -> str:
     rows = [
         [m, *map(_percent, (np.median(r), np.maximum(r, 0).mean(), r.max()))]
         for m, r in regrets.items()
-        if not np.isnan(r).all()
+        if not np.isnan(r).any()
     ]
     return markdown_table(["Method", "Median", "Mean, wins as 0", "Worst"], rows)
 
 
 def _details(results: Results, workloads: Sequence[str]) -> str:
+    methods = [m for m in _COMPARED if any(final_losses(results, w, m) for w in workloads)]
     rows = [
         [
             workload,
             f"{10 ** (results.best_rung(workload, 'tuned') / 2):.2g}",
             _mean_and_spread(final_losses(results, workload, "tuned")),
-            *(_percent(regret(results, workload, method)) for method in _COMPARED),
+            *(_percent(regret(results, workload, method)) for method in methods),
         ]
         for workload in workloads
     ]
-    return markdown_table(["Workload", "Tuned rate", "Tuned loss", *_COMPARED], rows)
+    return markdown_table(["Workload", "Tuned rate", "Tuned loss", *methods], rows)
 
 
 def write_report(results: Results, suites: Mapping[str, Sequence[str]], folder: Path) -> str:
