@@ -1,6 +1,6 @@
 """Fine-tuning of published models, which are fetched from the Hugging Face Hub.
 
-Only these problems need the `pretrained` dependency group, so its imports wait until they are built.
+Only these problems need the `pretrained` dependency group, so they import it when they are built.
 """
 
 from dataclasses import replace

@@ -100,7 +100,7 @@ DESIGN = [
     Workload("mirrored_mnist", _mirrored, "adamw", 64, 120, 0.01),
 ]
 
-# These download their weights, and run only when named. The rule was checked on them as it was made.
+# These download their weights, and run only when named. Candidate rules were checked on them.
 PRETRAINED = [
     Workload("minilm", _minilm, "adamw", 8, 150, 0.01, first_rung=-7),
     Workload("distilgpt2", _distilgpt2, "adamw", 4, 100, 0.01, first_rung=-7),
