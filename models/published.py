@@ -71,7 +71,7 @@ def resnet18_variables(weights: Weights) -> dict[tuple[str, ...], np.ndarray]:
         for index, (conv, norm) in enumerate(pairs):
             if f"{at}.{conv}.weight" in weights:
                 layers[(f"Block_{block}",), index] = (f"{at}.{conv}", f"{at}.{norm}")
-    variables = {}
+    variables: dict[tuple[str, ...], np.ndarray] = {}
     for (path, index), (conv, norm) in layers.items():
         ours = (*path, f"BatchNorm_{index}")
         variables |= {

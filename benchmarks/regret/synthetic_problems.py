@@ -72,7 +72,7 @@ def _spiral(count: int) -> np.ndarray:
     rng = np.random.default_rng(0)
     angle = rng.uniform(1, 9, (count, 1))
     points = angle / 4 * np.hstack([np.cos(angle), np.sin(angle)])
-    return np.float32(points + rng.normal(0, 0.1, points.shape))
+    return (points + rng.normal(0, 0.1, points.shape)).astype(np.float32)
 
 
 class _CouplingFlow(nn.Module):
@@ -133,6 +133,6 @@ def forecast(data_dir: Path) -> Problem:
     rng = np.random.default_rng(0)
     pace, phase, height = rng.uniform((0.3, 0, 0.5), (1.5, 7, 1.5), (40_000, 3)).T[..., None]
     waves = height * np.sin(pace * np.arange(13) + phase)
-    waves = np.float32(waves + rng.normal(0, 0.15, waves.shape))
+    waves = (waves + rng.normal(0, 0.15, waves.shape)).astype(np.float32)
     model = nn.Sequential([nn.RNN(nn.OptimizedLSTMCell(16)), lambda x: x[:, -1], nn.Dense(1)])
     return problem(model, squared_error, split((waves[:, :-1, None], waves[:, -1:])))

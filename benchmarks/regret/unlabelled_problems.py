@@ -69,7 +69,8 @@ def coordinate_network(data_dir: Path) -> Problem:
     tiles = images("cifar10", data_dir, 1)[0][:9].reshape(3, 3, 32, 32, 3)
     colours, rng = tiles.swapaxes(1, 2).reshape(-1, 3), np.random.default_rng(0)
     angles = np.indices((96, 96)).reshape(2, -1).T @ rng.normal(0, 0.2, (2, 16))
-    features, order = np.float32(np.hstack([np.sin(angles), np.cos(angles)])), rng.permutation(9216)
+    features = np.hstack([np.sin(angles), np.cos(angles)]).astype(np.float32)
+    order = rng.permutation(len(colours))
     return problem(MLP(3, (48, 48)), squared_error, split((features[order], colours[order]), 2304))
 
 
