@@ -64,23 +64,22 @@ def gpt2(weights: Weights, tokens: jax.Array) -> jax.Array:
 
 def resnet18_variables(weights: Weights) -> dict[tuple[str, ...], np.ndarray]:
     """Returns `ResNet18`'s flattened variables, less its head, from torchvision's layout."""
-    layers: dict[tuple[tuple[str, ...], int], tuple[str, str]] = {((), 0): ("conv1", "bn1")}
-    for block in range(8):
-        at = f"layer{block // 2 + 1}.{block % 2}"
-        pairs = [("conv1", "bn1"), ("conv2", "bn2"), ("downsample.0", "downsample.1")]
-        for index, (conv, norm) in enumerate(pairs):
-            if f"{at}.{conv}.weight" in weights:
-                layers[(f"Block_{block}",), index] = (f"{at}.{conv}", f"{at}.{norm}")
     variables: dict[tuple[str, ...], np.ndarray] = {}
-    for (path, index), (conv, norm) in layers.items():
+
+    def add(path: tuple[str, ...], index: int, conv: str, norm: str) -> None:
+        kernel = weights[f"{conv}.weight"].transpose(2, 3, 1, 0)
         ours = (*path, f"BatchNorm_{index}")
-        variables |= {
-            ("params", *path, f"Conv_{index}", "kernel"): weights[f"{conv}.weight"].transpose(
-                2, 3, 1, 0
-            ),
-            ("params", *ours, "scale"): weights[f"{norm}.weight"],
-            ("params", *ours, "bias"): weights[f"{norm}.bias"],
-            ("batch_stats", *ours, "mean"): weights[f"{norm}.running_mean"],
-            ("batch_stats", *ours, "var"): weights[f"{norm}.running_var"],
-        }
+        variables["params", *path, f"Conv_{index}", "kernel"] = kernel
+        variables["params", *ours, "scale"] = weights[f"{norm}.weight"]
+        variables["params", *ours, "bias"] = weights[f"{norm}.bias"]
+        variables["batch_stats", *ours, "mean"] = weights[f"{norm}.running_mean"]
+        variables["batch_stats", *ours, "var"] = weights[f"{norm}.running_var"]
+
+    add((), 0, "conv1", "bn1")
+    for block in range(8):
+        path, at = (f"Block_{block}",), f"layer{block // 2 + 1}.{block % 2}"
+        add(path, 0, f"{at}.conv1", f"{at}.bn1")
+        add(path, 1, f"{at}.conv2", f"{at}.bn2")
+        if f"{at}.downsample.0.weight" in weights:
+            add(path, 2, f"{at}.downsample.0", f"{at}.downsample.1")
     return variables

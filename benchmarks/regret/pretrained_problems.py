@@ -11,7 +11,15 @@ import numpy as np
 from flax import linen as nn
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from benchmarks.regret.workload import Problem, cross_entropy, images, problem, read_text, split
+from benchmarks.regret.workload import (
+    Problem,
+    cross_entropy,
+    cut_into_rows,
+    images,
+    problem,
+    read_text,
+    split,
+)
 from models import ResNet18, published
 from training.classification import classification_task
 from training.trainer import Variables
@@ -33,7 +41,7 @@ def _passages(data_dir: Path, model: str, length: int) -> tuple[np.ndarray, np.n
 
     tokenizer = Tokenizer.from_pretrained(model).compile()
     tokens = np.array(tokenizer.encode(read_text(data_dir), truncation=None).ids, np.int32)
-    rows = tokens[: len(tokens) - len(tokens) % length].reshape(-1, length)
+    rows = cut_into_rows(tokens, length)
     order = np.random.default_rng(0).permutation(len(rows)).astype(np.int32)
     return rows[order], order * 10 // len(rows)
 

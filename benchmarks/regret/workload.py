@@ -115,9 +115,14 @@ def read_text(data_dir: Path) -> str:
     return (data_dir / "tinyshakespeare.txt").read_text("utf-8-sig")
 
 
+def cut_into_rows(tokens: np.ndarray, length: int) -> np.ndarray:
+    """Returns consecutive passages of `length` tokens. A last, short one is dropped."""
+    return tokens[: len(tokens) - len(tokens) % length].reshape(-1, length)
+
+
 def characters(data_dir: Path, length: int) -> tuple[int, list[Batch]]:
     """Returns the alphabet's size, and the text's passages with their next characters."""
     alphabet, tokens = np.unique(list(read_text(data_dir)), return_inverse=True)
-    rows = tokens[: len(tokens) - len(tokens) % (length + 1)].reshape(-1, length + 1)
+    rows = cut_into_rows(tokens, length + 1)
     rows = np.random.default_rng(0).permutation(rows).astype(np.int32)
     return len(alphabet), split((rows[:, :-1], rows[:, 1:]), held_out=len(rows) // 40)
