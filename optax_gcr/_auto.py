@@ -45,8 +45,8 @@ class InnerView(NamedTuple):
     # spare XLA from writing the updates out to memory, which would triple a step's time on a CPU.
     norm_factors: tuple[optax.Updates, optax.Updates]
     norm_correction: ArrayLike = 1.0  # multiplies that product
-    decay_gradient: optax.Updates | None = None  # what decoupled weight decay amounts to
-    decay_rate: ArrayLike = 0.0  # and the share of the parameters that it adds to the update
+    decay_gradient: optax.Updates | None = None  # what decoupled weight decay of 1 amounts to
+    decay_rate: ArrayLike = 0.0  # the share of the parameters that it really adds to the update
 
 
 def auto_gcr(
@@ -215,11 +215,11 @@ def _measure_travel(
         return _dot(tree, jax.tree.map(lambda p, o: widen(p) - widen(o), params, origin), axis_name)
 
     def refresh() -> SearchState:
-        decay = look().decay_gradient
-        return search._replace(
-            radius=jnp.sqrt(jnp.maximum(_dot(params, params, axis_name), 1)),
-            decay_pull=search.decay_pull if decay is None else along_travel(decay),
-        )
+        seen, pull = look(), search.decay_pull
+        if seen.decay_gradient is not None:
+            pull = along_travel(seen.decay_gradient) * seen.decay_rate
+        radius = jnp.sqrt(jnp.maximum(_dot(params, params, axis_name), 1))
+        return search._replace(radius=radius, decay_pull=pull)
 
     is_due = search.votes % _SLOW_PERIOD == 0
     return along_travel(look().gradient), jax.lax.cond(is_due, refresh, lambda: search)

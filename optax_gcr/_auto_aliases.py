@@ -1,5 +1,6 @@
 """SGD and AdamW with no learning rate."""
 
+import itertools
 from typing import Any
 
 import jax
@@ -68,18 +69,21 @@ def auto_adamw(
         check_non_negative("weight_decay", weight_decay)
     # In bfloat16 the second moment never decays, and in float16 it overflows.
     adam = widened(optax.scale_by_adam(b1, b2, eps, eps_root, mu_dtype, nesterov=nesterov))
-    decay = optax.add_decayed_weights(weight_decay, mask)
+    decay, unit_decay = (optax.add_decayed_weights(rate, mask) for rate in (weight_decay, 1.0))
 
     def view(grads: optax.Updates, inner_state: Any, params: optax.Params) -> InnerView:
-        moments, decay_state, _ = inner_state
-        # Only constants go inside these trees: XLA would spread any other scalar over memory.
+        moments, *_ = inner_state
+        # On a CPU, XLA spreads a scalar inside these trees over memory, unless it is a constant
+        # that one leaf has to itself. So factors stay outside, and the floors differ by a hair.
         floor = jnp.maximum(jnp.float32(eps) ** 2 + jnp.float32(eps_root), 1e-37)
-        ratios = jax.tree.map(lambda mu, nu: mu / (nu + floor), moments.mu, moments.nu)
+        hairs = itertools.count(1, 2**-22)
+        squares = jax.tree.map(lambda nu: nu + floor * next(hairs), moments.nu)
+        ratios = jax.tree.map(jnp.divide, moments.mu, squares)
         first, second = (1 - jnp.float32(b) ** moments.count for b in (b1, b2))
         # Decoupled decay skips Adam's division, so as a gradient it is that much larger. It only
         # matters in long runs, where the moments need no bias correction.
-        decays, _ = decay.update(zeros_like(params), decay_state, params)
-        pulls = jax.tree.map(lambda x, nu: x * jnp.sqrt(nu + floor), decays, moments.nu)
+        decayed, _ = unit_decay.update(zeros_like(params), unit_decay.init(params), params)
+        pulls = jax.tree.map(lambda x, square: x * jnp.sqrt(square), decayed, squares)
         rate = weight_decay(moments.count) if callable(weight_decay) else weight_decay
         return InnerView(grads, (moments.mu, ratios), second / first**2, pulls, jnp.float32(rate))
 
