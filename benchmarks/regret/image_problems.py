@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
+import optax
 from flax import linen as nn
 
 from benchmarks.regret.workload import (
@@ -76,6 +78,40 @@ def tanh_mlp(data_dir: Path) -> Problem:
     layers = [layer for _ in range(5) for layer in (nn.Dense(40), nn.tanh)]
     model = nn.Sequential([*layers, nn.Dense(10)])
     return problem(model, cross_entropy, split((x.reshape(len(x), -1), y)))
+
+
+class _VisionTransformer(nn.Module):
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        patches = x.reshape(len(x), 2, 7, 2, 7).swapaxes(2, 3).reshape(len(x), 4, 49)
+        x = nn.Dense(32)(patches) + self.param("positions", nn.initializers.normal(0.1), (4, 32))
+        x = nn.LayerNorm()(x + nn.MultiHeadAttention(2)(x))
+        x = nn.LayerNorm()(x + nn.Dense(32)(nn.gelu(nn.Dense(64)(x))))
+        return nn.Dense(10)(x.mean(axis=1))
+
+
+def vision_transformer(data_dir: Path) -> Problem:
+    return problem(_VisionTransformer(), cross_entropy, split(images("fashion_mnist", data_dir, 2)))
+
+
+def row_reader(data_dir: Path) -> Problem:
+    x, y = images("mnist", data_dir, 4)
+    model = nn.Sequential([nn.RNN(nn.GRUCell(32)), lambda x: x[:, -1], nn.Dense(10)])
+    return problem(model, cross_entropy, split((x[..., 0], y)))
+
+
+def hinge_mlp(data_dir: Path) -> Problem:
+    def hinge(apply: Any, batch: Batch, key: jax.Array) -> jax.Array:
+        signs = 2 * jax.nn.one_hot(batch[1], 10) - 1
+        return optax.hinge_loss(apply(batch[0]), signs).sum(axis=1)
+
+    return problem(MLP(10, (80,)), hinge, split(images("fashion_mnist", data_dir, 2)))
+
+
+def group_norm_convnet(data_dir: Path) -> Problem:
+    layers = [layer for n in (12, 24) for layer in (Conv(n, 3, 2), nn.GroupNorm(4), nn.relu)]
+    model = nn.Sequential([*layers, MLP(10, ())])
+    return problem(model, cross_entropy, split(images("cifar10", data_dir, 4)))
 
 
 def small_resnet(data_dir: Path, name: str, shrink: int) -> Problem:

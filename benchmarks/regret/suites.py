@@ -19,11 +19,15 @@ _raw_regression = partial(synthetic.friedman, scale=10, offset=100)
 _transformer = partial(text.transformer, length=16, width=32, layers=2, heads=2)
 _small_transformer = partial(_transformer, length=8, layers=1)
 _narrow_transformer = partial(text.transformer, length=12, width=16, layers=2, heads=2)
+_wide_transformer = partial(text.transformer, length=8, width=96, layers=1, heads=4)
 _large_transformer = partial(text.transformer, length=128, width=384, layers=6, heads=6)
 _shifted = partial(image.moved_mnist, move=partial(np.roll, shift=1, axis=2))
 _mirrored = partial(image.moved_mnist, move=partial(np.flip, axis=2))
 _turned = partial(image.moved_mnist, move=partial(np.rot90, axes=(1, 2)))
 _inverted = partial(image.moved_mnist, move=lambda x: 1 - x)
+_upside_down = partial(image.moved_mnist, move=partial(np.flip, axis=1))
+_faint = partial(image.moved_mnist, move=lambda x: 0.3 * x + 0.1)
+_transposed = partial(image.moved_mnist, move=lambda x: x.swapaxes(1, 2))
 _to_fashion = partial(image.other_data, source="mnist", target="fashion_mnist")
 _to_mnist = partial(image.other_data, source="fashion_mnist", target="mnist")
 _cifar_resnet = partial(image.small_resnet, name="cifar10", shrink=2)
@@ -36,26 +40,36 @@ _fashion_resnet = partial(image.small_resnet, name="fashion_mnist", shrink=4)
 # No part of the automatic rule was designed or tuned on these. Whoever changes the rule after
 # seeing their results moves them to DESIGN and writes new ones.
 SET_ASIDE = [
-    Workload("mixer", image.mixer, "adamw", 32, 1000, 0.05),
-    Workload("tanh_mlp", image.tanh_mlp, "sgd", 16, 3000),
-    Workload("fashion_wide", partial(_fashion, hidden=(384,)), "momentum", 128, 150, 1e-4),
-    Workload("cifar_resnet_adamw", _coarse_cifar_resnet, "adamw", 32, 400, 0.05),
-    Workload("transformer_long", _narrow_transformer, "adamw", 8, 3000, 0.01),
-    Workload("next_character", text.next_character, "momentum", 4, 100_000, 1e-5),
-    Workload("forecast", synthetic.forecast, "adamw", 32, 800),
-    Workload("coupling_flow", synthetic.coupling_flow, "adamw", 128, 2500),
-    Workload("flow_matching", synthetic.flow_matching, "momentum", 128, 4000),
-    Workload("counts", synthetic.counts, "sgd", 64, 2500, 1e-4),
-    Workload("heavy_tails", synthetic.heavy_tails, "momentum", 16, 6000),
-    Workload("uneven_features", synthetic.uneven_features, "sgd", 3000, 250, 1e-4),
-    Workload("inpainting", unlabelled.inpainting, "sgd", 32, 2000),
-    Workload("super_resolution", unlabelled.super_resolution, "adamw", 32, 1500, 0.01),
-    Workload("coordinate_network", unlabelled.coordinate_network, "adamw", 4608, 300),
-    Workload("matching_halves", unlabelled.matching_halves, "adamw", 128, 1200, 0.1),
-    Workload("matching_momentum", unlabelled.matching_halves, "momentum", 64, 600, 1e-4),
-    Workload("backwards", text.backwards, "adamw", 32, 200, 0.01),
-    Workload("turned_mnist", _turned, "momentum", 32, 400),
-    Workload("inverted_mnist", _inverted, "adamw", 128, 100),
+    Workload("vision_transformer", image.vision_transformer, "adamw", 32, 1200, 0.05),
+    Workload("vision_momentum", image.vision_transformer, "momentum", 64, 400, 1e-4),
+    Workload("row_reader", image.row_reader, "adamw", 32, 1000),
+    Workload("row_reader_sgd", image.row_reader, "sgd", 16, 2500),
+    Workload("hinge", image.hinge_mlp, "sgd", 4, 15_000, 1e-4),
+    Workload("hinge_120_steps", image.hinge_mlp, "adamw", 256, 120, 0.01),
+    Workload("group_norm", image.group_norm_convnet, "momentum", 32, 1500, 5e-4),
+    Workload("cifar_resnet_sgd", _coarse_cifar_resnet, "sgd", 32, 400, 5e-4),
+    Workload("clicks", synthetic.clicks, "sgd", 64, 3000),
+    Workload("clicks_adamw", synthetic.clicks, "adamw", 512, 300, 0.01),
+    Workload("quantiles", synthetic.quantiles, "adamw", 8, 100_000, 0.01),
+    Workload("quantiles_momentum", synthetic.quantiles, "momentum", 128, 700),
+    Workload("deep_linear", synthetic.deep_linear, "sgd", 1500, 200),
+    Workload("deep_linear_adamw", synthetic.deep_linear, "adamw", 1500, 100),
+    Workload("set_spread", synthetic.set_spread, "adamw", 64, 2000, 0.01),
+    Workload("set_spread_sgd", synthetic.set_spread, "sgd", 16, 5000),
+    Workload("pendulum", synthetic.pendulum, "adamw", 128, 1500),
+    Workload("pendulum_momentum", synthetic.pendulum, "momentum", 32, 8000),
+    Workload("denoising", unlabelled.denoising, "adamw", 32, 1500, 0.01),
+    Workload("denoising_momentum", unlabelled.denoising, "momentum", 64, 600),
+    Workload("colouring", unlabelled.colouring, "adamw", 64, 800, 0.1),
+    Workload("pixel_model", unlabelled.pixel_model, "adamw", 32, 2000),
+    Workload("pixel_model_sgd", unlabelled.pixel_model, "sgd", 8, 5000, 1e-4),
+    Workload("missing_character", text.missing_character, "adamw", 64, 2500, 0.1),
+    Workload("missing_momentum", text.missing_character, "momentum", 256, 200),
+    Workload("lstm", text.lstm, "momentum", 16, 1200),
+    Workload("transformer_wide", _wide_transformer, "adamw", 16, 400, 0.1),
+    Workload("upside_down_mnist", _upside_down, "adamw", 32, 200, 0.01),
+    Workload("faint_mnist", _faint, "momentum", 64, 150),
+    Workload("transposed_mnist", _transposed, "sgd", 32, 600, 1e-4),
 ]
 
 DESIGN = [
@@ -98,6 +112,26 @@ DESIGN = [
     Workload("teacher_full_batch", synthetic.teacher, "momentum", 2000, 600, 1e-4),
     Workload("fashion_to_mnist", _to_mnist, "sgd", 16, 500),
     Workload("mirrored_mnist", _mirrored, "adamw", 64, 120, 0.01),
+    Workload("mixer", image.mixer, "adamw", 32, 1000, 0.05),
+    Workload("tanh_mlp", image.tanh_mlp, "sgd", 16, 3000),
+    Workload("fashion_wide", partial(_fashion, hidden=(384,)), "momentum", 128, 150, 1e-4),
+    Workload("cifar_resnet_adamw", _coarse_cifar_resnet, "adamw", 32, 400, 0.05),
+    Workload("transformer_long", _narrow_transformer, "adamw", 8, 3000, 0.01),
+    Workload("next_character", text.next_character, "momentum", 4, 100_000, 1e-5),
+    Workload("forecast", synthetic.forecast, "adamw", 32, 800),
+    Workload("coupling_flow", synthetic.coupling_flow, "adamw", 128, 2500),
+    Workload("flow_matching", synthetic.flow_matching, "momentum", 128, 4000),
+    Workload("counts", synthetic.counts, "sgd", 64, 2500, 1e-4),
+    Workload("heavy_tails", synthetic.heavy_tails, "momentum", 16, 6000),
+    Workload("uneven_features", synthetic.uneven_features, "sgd", 3000, 250, 1e-4),
+    Workload("inpainting", unlabelled.inpainting, "sgd", 32, 2000),
+    Workload("super_resolution", unlabelled.super_resolution, "adamw", 32, 1500, 0.01),
+    Workload("coordinate_network", unlabelled.coordinate_network, "adamw", 4608, 300),
+    Workload("matching_halves", unlabelled.matching_halves, "adamw", 128, 1200, 0.1),
+    Workload("matching_momentum", unlabelled.matching_halves, "momentum", 64, 600, 1e-4),
+    Workload("backwards", text.backwards, "adamw", 32, 200, 0.01),
+    Workload("turned_mnist", _turned, "momentum", 32, 400),
+    Workload("inverted_mnist", _inverted, "adamw", 128, 100),
 ]
 
 # These download their weights, and run only when named. Candidate rules were checked on them.

@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from flax import linen as nn
 
 from benchmarks.regret.workload import (
@@ -136,3 +137,59 @@ def forecast(data_dir: Path) -> Problem:
     waves = (waves + rng.normal(0, 0.15, waves.shape)).astype(np.float32)
     model = nn.Sequential([nn.RNN(nn.OptimizedLSTMCell(16)), lambda x: x[:, -1], nn.Dense(1)])
     return problem(model, squared_error, split((waves[:, :-1, None], waves[:, -1:])))
+
+
+def clicks(data_dir: Path) -> Problem:
+    """Logistic regression on eight categorical fields, most of whose values are rare."""
+
+    def surprise(apply: Any, batch: Batch, key: jax.Array) -> jax.Array:
+        return optax.sigmoid_binary_cross_entropy(apply(batch[0]).sum(axis=(1, 2)), batch[1])
+
+    rng = np.random.default_rng(0)
+    ids = rng.zipf(1.3, (110_000, 8)) % 250 + 250 * np.arange(8)
+    clicked = rng.normal(0, 0.8, 2000)[ids].sum(axis=1) + rng.logistic(size=len(ids)) > 0
+    table = nn.Embed(2000, 1, embedding_init=nn.initializers.zeros)
+    return problem(table, surprise, split((np.int32(ids), np.float32(clicked))))
+
+
+def quantiles(data_dir: Path) -> Problem:
+    def pinball(apply: Any, batch: Batch, key: jax.Array) -> jax.Array:
+        miss, levels = batch[1] - apply(batch[0]), jnp.array([0.1, 0.5, 0.9])
+        return jnp.maximum(levels * miss, (levels - 1) * miss).mean(axis=1)
+
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-2, 2, (60_000, 5))
+    y = x[:, 0] ** 2 * np.sin(2 * x[:, 1]) + np.abs(x[:, 2]) * rng.exponential(size=len(x))
+    return problem(MLP(3, (48, 48)), pinball, split((np.float32(x), np.float32(y[:, None]))))
+
+
+def deep_linear(data_dir: Path) -> Problem:
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(1500 + 10_000, 24)) @ rng.normal(0, 0.2, (24, 24))
+    y = x @ rng.normal(0, 0.3, (24, 6)) + rng.normal(0, 0.4, (len(x), 6))
+    model = nn.Sequential([nn.Dense(24), nn.Dense(24), nn.Dense(6)])
+    return problem(model, squared_error, split((np.float32(x), np.float32(y))))
+
+
+def set_spread(data_dir: Path) -> Problem:
+    """Predicts the largest distance within a set of six points."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(60_000, 6, 2))
+    y = np.linalg.norm(x[:, None] - x[:, :, None], axis=3).max(axis=(1, 2))
+    y += rng.normal(0, 0.2, len(y))
+    model = nn.Sequential([nn.Dense(32), nn.relu, lambda x: x.max(axis=1), MLP(1, (32,))])
+    return problem(model, squared_error, split((np.float32(x), np.float32(y[:, None]))))
+
+
+def pendulum(data_dir: Path) -> Problem:
+    """Predicts a pendulum's angle and speed two seconds on, from a noisy reading."""
+    rng = np.random.default_rng(0)
+    start = rng.uniform(-2, 2, (60_000, 2))
+    angle, speed = start.T.copy()
+    for _ in range(40):
+        speed -= 0.05 * 4 * np.sin(angle)
+        angle += 0.05 * speed
+    readings = np.stack([start, np.column_stack([angle, speed])])
+    x, y = np.float32(readings + rng.normal(0, 0.1, readings.shape))
+    model = nn.Sequential([nn.Dense(40), nn.softplus, nn.Dense(40), nn.softplus, nn.Dense(2)])
+    return problem(model, squared_error, split((x, y)))

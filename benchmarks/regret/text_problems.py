@@ -50,3 +50,15 @@ def word_embeddings(data_dir: Path) -> Problem:
     rows = np.random.default_rng(0).permutation(np.lib.stride_tricks.sliding_window_view(tokens, 3))
     model = nn.Sequential([nn.Embed(301, 16), lambda x: x.reshape(len(x), -1), nn.Dense(301)])
     return problem(model, cross_entropy, split((rows[:, :2], rows[:, 2])))
+
+
+def missing_character(data_dir: Path) -> Problem:
+    vocabulary, parts = characters(data_dir, 7)
+    model = nn.Sequential([nn.Embed(vocabulary, 12), MLP(vocabulary, (96,))])
+    return problem(model, cross_entropy, [(np.delete(x, 3, axis=1), x[:, 3]) for x, _ in parts])
+
+
+def lstm(data_dir: Path) -> Problem:
+    vocabulary, parts = characters(data_dir, 10)
+    layers = [nn.Embed(vocabulary, 16), nn.RNN(nn.OptimizedLSTMCell(32)), nn.Dense(vocabulary)]
+    return problem(nn.Sequential(layers), cross_entropy, parts)

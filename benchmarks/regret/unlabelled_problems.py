@@ -84,3 +84,35 @@ class _HalvesMatcher(nn.Module):
 
 def matching_halves(data_dir: Path) -> Problem:
     return problem(_HalvesMatcher(), own_loss, split(images("fashion_mnist", data_dir, 2)[:1]))
+
+
+def denoising(data_dir: Path) -> Problem:
+    def error(apply: Any, batch: Batch, key: jax.Array) -> jax.Array:
+        (clean,) = batch
+        return squared_error(apply, (clean + 0.4 * jax.random.normal(key, clean.shape), clean), key)
+
+    x = images("mnist", data_dir, 2)[0].reshape(-1, 196)
+    return problem(MLP(196, (96,)), error, split((x,)))
+
+
+def colouring(data_dir: Path) -> Problem:
+    x = 4 * images("cifar10", data_dir, 4)[0] - 2
+    grey = x.mean(axis=3, keepdims=True)
+    return problem(MLP(192, (64, 64)), squared_error, split((grey, (x - grey).reshape(-1, 192))))
+
+
+class _PixelModel(nn.Module):
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        """Returns each image's negative log-likelihood, a pixel given those before it."""
+        shape, init = (x.shape[1], 16), nn.initializers.normal(0.1)
+        inputs = x[..., None] * self.param("inward", init, shape)
+        seen = nn.sigmoid(jnp.cumsum(inputs, axis=1) - inputs)
+        logits = (seen * self.param("outward", init, shape)).sum(axis=2)
+        logits += self.param("bias", nn.initializers.zeros, shape[:1])
+        return optax.sigmoid_binary_cross_entropy(logits, x).sum(axis=1)
+
+
+def pixel_model(data_dir: Path) -> Problem:
+    x = images("fashion_mnist", data_dir, 4)[0].reshape(-1, 49)
+    return problem(_PixelModel(), own_loss, split((np.float32(x > 0.3),)))
