@@ -22,7 +22,7 @@ from optax_gcr._search import (
 )
 
 _NAN_PATIENCE = 20  # steps in a row
-_SLOW_PERIOD = 4  # votes between readings of the radius and the decay's pull, which change slowly
+_SLOW_PERIOD = 8  # votes between readings of the radius and the decay's pull, which change slowly
 
 
 class AutoGCRState(NamedTuple):
@@ -58,7 +58,7 @@ def auto_gcr(
     """Finds the learning rate for an optimizer, and warms it up and decays it.
 
     A step conflicts when its gradient says to undo the whole way travelled so far. For the first
-    45% of the run, agreement raises the rate and conflict lowers it::
+    60% of the run, agreement raises the rate and conflict lowers it::
 
         vote = scale * <gradient, params - first_params>, over its root mean square
         log(scale) += gain * (lean * abs(vote) - vote)

@@ -11,7 +11,7 @@ import optax
 from jax.typing import ArrayLike
 
 MIN_STEPS = 30
-_SEARCH_SHARE, _DECAY_SHARE = 0.45, 1 / 3  # of the run: its start and its end
+_SEARCH_SHARE, _DECAY_SHARE = 0.6, 1 / 3  # of the run: its start and its end
 _FINAL_SHARE = 0.01  # of the scale found: what is left from `total_steps` on
 # Limits on a step's length, in units of radius / sqrt(horizon). A random walk with steps of one
 # unit covers one radius over the run.
