@@ -212,6 +212,20 @@ def test_strong_weight_decay_does_not_raise_the_rate():
     assert decaying < 1.5 * plain
 
 
+@pytest.mark.parametrize("weight_decay", [0.2, optax.constant_schedule(0.2)])
+def test_the_search_sees_only_the_decay_that_the_mask_lets_through(weight_decay):
+    tx = gcr.auto_adamw(100, weight_decay=weight_decay, mask={"w": True, "b": False})
+    params = {"w": jnp.full(3, 2.0), "b": jnp.full(3, 5.0)}
+    grads, state = optax.tree.ones_like(params), tx.init(params)
+    for _ in range(8):
+        updates, state = tx.update(grads, state, params)
+        params = optax.apply_updates(params, updates)
+    _, state = tx.update(grads, state, params)  # every eighth vote reads the decay's pull
+    as_gradient = 0.2 * params["w"] * jnp.sqrt(optax.tree.get(state, "nu")["w"])
+    expected = as_gradient @ (params["w"] - state.origin["w"])
+    np.testing.assert_allclose(state.search.decay_pull, expected, rtol=1e-4)
+
+
 @pytest.mark.parametrize(
     "after",
     [optax.clip_by_global_norm(0.05), optax.keep_params_nonnegative()],

@@ -317,6 +317,12 @@ def test_no_model_sized_copy(case):
     assert len(copies(text)) == case.searches  # the origin's, in a loop that only runs at the start
 
 
+def test_auto_adamw_measures_leaves_of_one_shape_without_scratch_memory():
+    params = [jax.ShapeDtypeStruct((512, 512), np.float32)] * 3
+    memory = compile_step(gcr.auto_adamw(100), params).memory_analysis()
+    assert memory.temp_size_in_bytes < 512 * 512
+
+
 def shard(tree, mesh, leading=()):
     def put(x):
         spec = P(*leading, "x") if x.shape[len(leading)] == 8 else P()
