@@ -16,10 +16,12 @@ _fashion = partial(image.classifier, name="fashion_mnist")
 _wide = partial(image.digits, hidden=(500, 200))
 _regression = partial(synthetic.friedman, scale=0.2, offset=-3)
 _raw_regression = partial(synthetic.friedman, scale=10, offset=100)
+_offset_regression = partial(synthetic.friedman, scale=0.5, offset=5)
 _transformer = partial(text.transformer, length=16, width=32, layers=2, heads=2)
 _small_transformer = partial(_transformer, length=8, layers=1)
 _narrow_transformer = partial(text.transformer, length=12, width=16, layers=2, heads=2)
 _wide_transformer = partial(text.transformer, length=8, width=96, layers=1, heads=4)
+_thin_transformer = partial(text.transformer, length=10, width=20, layers=1, heads=2)
 _large_transformer = partial(text.transformer, length=128, width=384, layers=6, heads=6)
 _shifted = partial(image.moved_mnist, move=partial(np.roll, shift=1, axis=2))
 _mirrored = partial(image.moved_mnist, move=partial(np.flip, axis=2))
@@ -28,6 +30,9 @@ _inverted = partial(image.moved_mnist, move=lambda x: 1 - x)
 _upside_down = partial(image.moved_mnist, move=partial(np.flip, axis=1))
 _faint = partial(image.moved_mnist, move=lambda x: 0.3 * x + 0.1)
 _transposed = partial(image.moved_mnist, move=lambda x: x.swapaxes(1, 2))
+_lowered = partial(image.moved_mnist, move=partial(np.roll, shift=3, axis=1))
+_bright = partial(image.moved_mnist, move=lambda x: 2 * x + 0.2)
+_half = partial(image.moved_mnist, move=lambda x: x * (np.arange(14) < 7)[:, None])
 _to_fashion = partial(image.other_data, source="mnist", target="fashion_mnist")
 _to_mnist = partial(image.other_data, source="fashion_mnist", target="mnist")
 _cifar_resnet = partial(image.small_resnet, name="cifar10", shrink=2)
@@ -40,36 +45,31 @@ _fashion_resnet = partial(image.small_resnet, name="fashion_mnist", shrink=4)
 # No part of the automatic rule was designed or tuned on these. Whoever changes the rule after
 # seeing their results moves them to DESIGN and writes new ones.
 SET_ASIDE = [
-    Workload("vision_transformer", image.vision_transformer, "adamw", 32, 1200, 0.05),
-    Workload("vision_momentum", image.vision_transformer, "momentum", 64, 400, 1e-4),
-    Workload("row_reader", image.row_reader, "adamw", 32, 1000),
-    Workload("row_reader_sgd", image.row_reader, "sgd", 16, 2500),
-    Workload("hinge", image.hinge_mlp, "sgd", 4, 15_000, 1e-4),
-    Workload("hinge_120_steps", image.hinge_mlp, "adamw", 256, 120, 0.01),
-    Workload("group_norm", image.group_norm_convnet, "momentum", 32, 1500, 5e-4),
-    Workload("cifar_resnet_sgd", _coarse_cifar_resnet, "sgd", 32, 400, 5e-4),
-    Workload("clicks", synthetic.clicks, "sgd", 64, 3000),
-    Workload("clicks_adamw", synthetic.clicks, "adamw", 512, 300, 0.01),
-    Workload("quantiles", synthetic.quantiles, "adamw", 8, 100_000, 0.01),
-    Workload("quantiles_momentum", synthetic.quantiles, "momentum", 128, 700),
-    Workload("deep_linear", synthetic.deep_linear, "sgd", 1500, 200),
-    Workload("deep_linear_adamw", synthetic.deep_linear, "adamw", 1500, 100),
-    Workload("set_spread", synthetic.set_spread, "adamw", 64, 2000, 0.01),
-    Workload("set_spread_sgd", synthetic.set_spread, "sgd", 16, 5000),
-    Workload("pendulum", synthetic.pendulum, "adamw", 128, 1500),
-    Workload("pendulum_momentum", synthetic.pendulum, "momentum", 32, 8000),
-    Workload("denoising", unlabelled.denoising, "adamw", 32, 1500, 0.01),
-    Workload("denoising_momentum", unlabelled.denoising, "momentum", 64, 600),
-    Workload("colouring", unlabelled.colouring, "adamw", 64, 800, 0.1),
-    Workload("pixel_model", unlabelled.pixel_model, "adamw", 32, 2000),
-    Workload("pixel_model_sgd", unlabelled.pixel_model, "sgd", 8, 5000, 1e-4),
-    Workload("missing_character", text.missing_character, "adamw", 64, 2500, 0.1),
-    Workload("missing_momentum", text.missing_character, "momentum", 256, 200),
-    Workload("lstm", text.lstm, "momentum", 16, 1200),
-    Workload("transformer_wide", _wide_transformer, "adamw", 16, 400, 0.1),
-    Workload("upside_down_mnist", _upside_down, "adamw", 32, 200, 0.01),
-    Workload("faint_mnist", _faint, "momentum", 64, 150),
-    Workload("transposed_mnist", _transposed, "sgd", 32, 600, 1e-4),
+    Workload("vision_sgd", image.vision_transformer, "sgd", 16, 800),
+    Workload("row_reader_momentum", image.row_reader, "momentum", 64, 300, 1e-4),
+    Workload("hinge_momentum", image.hinge_mlp, "momentum", 32, 1500, 5e-4),
+    Workload("group_norm_adamw", image.group_norm_convnet, "adamw", 16, 600, 0.05),
+    Workload("cifar_resnet_short", _coarse_cifar_resnet, "momentum", 32, 150, 5e-4),
+    Workload("narrow_fashion", partial(_fashion, hidden=(16, 16)), "adamw", 4, 20_000, 0.01),
+    Workload("coarse_mnist", partial(_mnist, hidden=(64,) * 3, shrink=4), "adamw", 128, 1500),
+    Workload("clicks_momentum", synthetic.clicks, "momentum", 4, 100_000, 1e-5),
+    Workload("quantiles_sgd", synthetic.quantiles, "sgd", 32, 4000),
+    Workload("quantiles_short", synthetic.quantiles, "adamw", 256, 200, 0.1),
+    Workload("deep_linear_momentum", synthetic.deep_linear, "momentum", 1500, 120, 1e-4),
+    Workload("set_spread_momentum", synthetic.set_spread, "momentum", 64, 1000),
+    Workload("pendulum_sgd", synthetic.pendulum, "sgd", 64, 6000),
+    Workload("pendulum_long", synthetic.pendulum, "adamw", 16, 15_000, 0.01),
+    Workload("offset_regression", _offset_regression, "adamw", 64, 3000, 0.01),
+    Workload("denoising_sgd", unlabelled.denoising, "sgd", 16, 1200),
+    Workload("colouring_momentum", unlabelled.colouring, "momentum", 32, 1000, 1e-4),
+    Workload("colouring_100_steps", unlabelled.colouring, "adamw", 256, 100),
+    Workload("pixel_model_momentum", unlabelled.pixel_model, "momentum", 64, 400),
+    Workload("missing_sgd", text.missing_character, "sgd", 32, 3000, 1e-4),
+    Workload("lstm_adamw", text.lstm, "adamw", 32, 500, 0.01),
+    Workload("transformer_thin", _thin_transformer, "adamw", 16, 1000, 0.05),
+    Workload("lowered_mnist", _lowered, "adamw", 16, 600, 0.01),
+    Workload("bright_mnist", _bright, "sgd", 64, 300),
+    Workload("half_mnist", _half, "momentum", 32, 800, 1e-4),
 ]
 
 DESIGN = [
@@ -132,6 +132,36 @@ DESIGN = [
     Workload("backwards", text.backwards, "adamw", 32, 200, 0.01),
     Workload("turned_mnist", _turned, "momentum", 32, 400),
     Workload("inverted_mnist", _inverted, "adamw", 128, 100),
+    Workload("vision_transformer", image.vision_transformer, "adamw", 32, 1200, 0.05),
+    Workload("vision_momentum", image.vision_transformer, "momentum", 64, 400, 1e-4),
+    Workload("row_reader", image.row_reader, "adamw", 32, 1000),
+    Workload("row_reader_sgd", image.row_reader, "sgd", 16, 2500),
+    Workload("hinge", image.hinge_mlp, "sgd", 4, 15_000, 1e-4),
+    Workload("hinge_120_steps", image.hinge_mlp, "adamw", 256, 120, 0.01),
+    Workload("group_norm", image.group_norm_convnet, "momentum", 32, 1500, 5e-4),
+    Workload("cifar_resnet_sgd", _coarse_cifar_resnet, "sgd", 32, 400, 5e-4),
+    Workload("clicks", synthetic.clicks, "sgd", 64, 3000),
+    Workload("clicks_adamw", synthetic.clicks, "adamw", 512, 300, 0.01),
+    Workload("quantiles", synthetic.quantiles, "adamw", 8, 100_000, 0.01),
+    Workload("quantiles_momentum", synthetic.quantiles, "momentum", 128, 700),
+    Workload("deep_linear", synthetic.deep_linear, "sgd", 1500, 200),
+    Workload("deep_linear_adamw", synthetic.deep_linear, "adamw", 1500, 100),
+    Workload("set_spread", synthetic.set_spread, "adamw", 64, 2000, 0.01),
+    Workload("set_spread_sgd", synthetic.set_spread, "sgd", 16, 5000),
+    Workload("pendulum", synthetic.pendulum, "adamw", 128, 1500),
+    Workload("pendulum_momentum", synthetic.pendulum, "momentum", 32, 8000),
+    Workload("denoising", unlabelled.denoising, "adamw", 32, 1500, 0.01),
+    Workload("denoising_momentum", unlabelled.denoising, "momentum", 64, 600),
+    Workload("colouring", unlabelled.colouring, "adamw", 64, 800, 0.1),
+    Workload("pixel_model", unlabelled.pixel_model, "adamw", 32, 2000),
+    Workload("pixel_model_sgd", unlabelled.pixel_model, "sgd", 8, 5000, 1e-4),
+    Workload("missing_character", text.missing_character, "adamw", 64, 2500, 0.1),
+    Workload("missing_momentum", text.missing_character, "momentum", 256, 200),
+    Workload("lstm", text.lstm, "momentum", 16, 1200),
+    Workload("transformer_wide", _wide_transformer, "adamw", 16, 400, 0.1),
+    Workload("upside_down_mnist", _upside_down, "adamw", 32, 200, 0.01),
+    Workload("faint_mnist", _faint, "momentum", 64, 150),
+    Workload("transposed_mnist", _transposed, "sgd", 32, 600, 1e-4),
 ]
 
 # These download their weights, and run only when named. Candidate rules were checked on them.
