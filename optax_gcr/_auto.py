@@ -29,7 +29,7 @@ class AutoGCRState(NamedTuple):
     """State of `auto_gcr`, `auto_sgd` and `auto_adamw`. Read it with `gcr_metrics`."""
 
     inner_state: optax.OptState
-    origin: optax.Params  # the parameters after the first step
+    origin: optax.Params  # the parameters from which the way travelled is measured
     orientation: jax.Array  # 1 if inner's updates point downhill, -1 if uphill, 0 until known
     steps_done: jax.Array
     bad_steps: jax.Array  # in a row, whose gradient was found not to be finite
@@ -60,7 +60,7 @@ def auto_gcr(
     A step conflicts when its gradient says to undo the whole way travelled so far. For the first
     60% of the run, agreement raises the rate and conflict lowers it::
 
-        vote = scale * <gradient, params - first_params>, over its root mean square
+        vote = scale * <gradient, params - early_params>, over its root mean square
         log(scale) += gain * (lean * abs(vote) - vote)
 
     The rate found is held, falls linearly to 1% over the last third, and stays there past
@@ -136,9 +136,8 @@ def wrap_in_search(
         plan = make_plan(total_steps, state.steps_done, state.search.votes)
         searching = jnp.where(plan.search_may_end, 0, state.search.searching)
         search = state.search._replace(searching=searching)
-        # Taken after the first step, so that loading weights after `init`, or a first projection,
-        # is not travel. A loop of one turn or none writes in place; a `cond` would always copy.
-        turns = (search.votes <= 1).astype(jnp.int32)
+        # A loop of one turn or none writes in place; a `cond` would always copy.
+        turns = plan.way_starts_here.astype(jnp.int32)
         origin = jax.lax.fori_loop(0, turns, lambda *_: params, state.origin)
 
         def measure() -> tuple[jax.Array, jax.Array, SearchState]:

@@ -12,6 +12,7 @@ from jax.typing import ArrayLike
 
 MIN_STEPS = 30
 _SEARCH_SHARE, _DECAY_SHARE = 0.6, 1 / 3  # of the run: its start and its end
+_DESCENT_SHARE = 0.05  # of the run: the first descent, which is then left out of the way travelled
 _FINAL_SHARE = 0.01  # of the scale found: what is left from `total_steps` on
 # Limits on a step's length, in units of radius / sqrt(horizon). A random walk with steps of one
 # unit covers one radius over the run.
@@ -48,6 +49,7 @@ class Plan(NamedTuple):
     lean: jax.Array  # the excess of conflict over agreement at which the scale is at rest
     decay: jax.Array
     search_may_end: jax.Array
+    way_starts_here: jax.Array
 
 
 def new_search() -> SearchState:
@@ -59,10 +61,12 @@ def new_search() -> SearchState:
 def make_plan(total_steps: ArrayLike | None, steps_done: jax.Array, votes: jax.Array) -> Plan:
     """Returns the plan for the step after `steps_done`."""
     voted = votes.astype(jnp.float32)
+    # After the first step, so that loading weights after `init`, or a projection, is not travel.
+    at_start = votes <= 1
     if total_steps is None:
         # With no decay to come, any step may be the last: plan far ahead and lean lower.
         horizon = 100 + 20 * voted
-        return Plan(horizon, _lean(horizon) - 0.1, jnp.float32(1), jnp.array(False))
+        return Plan(horizon, _lean(horizon) - 0.1, jnp.float32(1), jnp.array(False), at_start)
     total = jnp.asarray(total_steps).astype(jnp.int32)
     horizon = total.astype(jnp.float32)
     share_left = (total - steps_done).astype(jnp.float32) / horizon
@@ -70,7 +74,8 @@ def make_plan(total_steps: ArrayLike | None, steps_done: jax.Array, votes: jax.A
     # Steps without a gradient teach nothing, so too many of them prolong the search.
     planned = jnp.round(_SEARCH_SHARE * horizon).astype(jnp.int32)
     may_end = (steps_done >= planned) & (votes >= planned // 2)
-    return Plan(horizon, _lean(horizon), decay, may_end)
+    descent_ends = votes == jnp.round(_DESCENT_SHARE * horizon).astype(jnp.int32)
+    return Plan(horizon, _lean(horizon), decay, may_end, at_start | descent_ends)
 
 
 def _lean(horizon: jax.Array) -> jax.Array:

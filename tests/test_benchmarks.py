@@ -76,9 +76,14 @@ def test_every_method_trains(tmp_path):
 
 
 @pytest.mark.usefixtures("use_devices")
-def test_an_early_overshoot_does_not_end_the_search(tmp_path):
-    teacher = next(w for w in suites.DESIGN if w.name == "teacher_full_batch")
-    workload, results = replace(teacher, steps=150), Results(tmp_path / "runs.csv", 3)
+@pytest.mark.parametrize(
+    ("name", "steps"),
+    [("teacher_full_batch", 150), ("set_spread_sgd", 5000)],
+    ids=["overshoot", "steep fall"],
+)
+def test_the_first_descent_does_not_end_the_search(tmp_path, name, steps):
+    workload = replace(next(w for w in suites.DESIGN if w.name == name), steps=steps)
+    results = Results(tmp_path / "runs.csv", 3)
     problem = workload.build(tmp_path)
     for method in ("tuned", "auto"):
         run_method(workload, problem, method, results)
