@@ -314,7 +314,7 @@ def test_no_model_sized_copy(case):
     copies = partial(re.findall, r"\[512,300\]\S* copy\(")
     assert "[512,300]" in text
     assert not copies(text[text.index("\nENTRY") :])
-    assert len(copies(text)) == case.searches  # the origin's, in a loop that only runs at the start
+    assert len(copies(text)) == case.searches  # the origin's, in a loop that runs only early on
 
 
 def test_auto_adamw_measures_leaves_of_one_shape_without_scratch_memory():
