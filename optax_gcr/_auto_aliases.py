@@ -13,6 +13,8 @@ from optax_gcr._checks import check_fraction, check_non_negative
 from optax_gcr._inner import keep_dtypes, widened, zeros_like
 from optax_gcr._products import AxisName
 
+_SMALL_LEAF = 2**15  # entries
+
 
 def auto_sgd(
     total_steps: ArrayLike | None,
@@ -74,10 +76,13 @@ def auto_adamw(
     def view(grads: optax.Updates, inner_state: Any, params: optax.Params) -> InnerView:
         moments, *_ = inner_state
         # On a CPU, XLA spreads a scalar inside these trees over memory, unless it is a constant
-        # that one leaf has to itself. So factors stay outside, and the floors differ by a hair.
+        # that one leaf has to itself. So factors stay outside, and large leaves' floors differ by
+        # a hair. Small leaves share theirs, and with it their compiled code.
         floor = jnp.maximum(jnp.float32(eps) ** 2 + jnp.float32(eps_root), 1e-37)
         hairs = itertools.count(1, 2**-22)
-        squares = jax.tree.map(lambda nu: nu + floor * next(hairs), moments.nu)
+        squares = jax.tree.map(
+            lambda nu: nu + (floor * next(hairs) if nu.size > _SMALL_LEAF else floor), moments.nu
+        )
         ratios = jax.tree.map(jnp.divide, moments.mu, squares)
         first, second = (1 - jnp.float32(b) ** moments.count for b in (b1, b2))
         # Decoupled decay skips Adam's division, so as a gradient it is that much larger. It only
