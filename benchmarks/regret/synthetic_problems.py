@@ -190,6 +190,6 @@ def pendulum(data_dir: Path) -> Problem:
         speed -= 0.05 * 4 * np.sin(angle)
         angle += 0.05 * speed
     readings = np.stack([start, np.column_stack([angle, speed])])
-    x, y = np.float32(readings + rng.normal(0, 0.1, readings.shape))
+    x, y = (readings + rng.normal(0, 0.1, readings.shape)).astype(np.float32)
     model = nn.Sequential([nn.Dense(40), nn.softplus, nn.Dense(40), nn.softplus, nn.Dense(2)])
     return problem(model, squared_error, split((x, y)))
