@@ -57,7 +57,7 @@ def auto_gcr(
 ) -> optax.GradientTransformationExtraArgs:
     """Finds the learning rate for an optimizer, and warms it up and decays it.
 
-    A step conflicts when its gradient says to undo the whole way travelled so far. For the first
+    A step conflicts when its gradient says to undo the way travelled since early on. For the first
     60% of the run, agreement raises the rate and conflict lowers it::
 
         vote = scale * <gradient, params - early_params>, over its root mean square
