@@ -308,6 +308,7 @@ def compile_step(tx, params):
     return jitted.lower(carry, params).compile()
 
 
+@pytest.mark.cpu
 def test_no_model_sized_copy(case):
     params = {"layer": {"w": jax.ShapeDtypeStruct((512, 300), np.float32)}}
     text = compile_step(case(), params).as_text()
@@ -317,6 +318,7 @@ def test_no_model_sized_copy(case):
     assert len(copies(text)) == case.searches  # the origin's, in a loop that runs only early on
 
 
+@pytest.mark.cpu
 def test_auto_adamw_measures_leaves_of_one_shape_without_scratch_memory():
     params = [jax.ShapeDtypeStruct((512, 512), np.float32)] * 3
     memory = compile_step(gcr.auto_adamw(100), params).memory_analysis()
@@ -332,6 +334,7 @@ def shard(tree, mesh, leading=()):
 
 
 @pytest.mark.parametrize("axis_type", [AxisType.Auto, AxisType.Explicit])
+@pytest.mark.cpu
 def test_eight_devices_equal_one(case, axis_type):
     tx, params = case(), make_params()
     grads = make_grads(params)
@@ -346,6 +349,7 @@ def test_eight_devices_equal_one(case, axis_type):
     assert_same(jax.device_get(trained), jax.device_get(expected))
 
 
+@pytest.mark.cpu
 def test_a_billion_sharded_parameters_need_only_scalar_reductions(case):
     mesh = jax.make_mesh((8,), ("x",), axis_types=(AxisType.Explicit,))
     weight = jax.ShapeDtypeStruct((2**14, 2**14), np.float32, sharding=NamedSharding(mesh, P("x")))
@@ -359,6 +363,7 @@ def test_a_billion_sharded_parameters_need_only_scalar_reductions(case):
 
 
 @pytest.mark.parametrize("mapper", ["shard_map", "pmap"])
+@pytest.mark.cpu
 def test_split_gradients_give_one_decision(case, mapper):
     params = make_params()
     if mapper == "pmap":  # it splits every leaf; `shard_map` also gets a replicated one
@@ -421,6 +426,7 @@ def test_equinox(case):
     assert_adapted(state)
 
 
+@pytest.mark.cpu
 def test_nnx_with_partitioning(case, nnx):
     mesh = jax.make_mesh((2,), ("x",), axis_types=(AxisType.Auto,))
     init = nnx.with_partitioning(nnx.initializers.lecun_normal(), (None, "x"))
@@ -498,3 +504,15 @@ def test_tree_utilities(case):
     assert_same(gcr.gcr_metrics(marked), gcr.gcr_metrics(state))
     for name in ("scale", "count", "step", "learning_rate"):
         assert optax.tree.get(state._replace(inner_state=None), name) is None
+
+
+def test_the_forms_for_a_cpu_and_a_gpu_give_one_result(case, monkeypatch):
+    params = make_params()
+    grads = make_grads(params, steps=45)  # past the search's end
+    results = []
+    for backend in ("cpu", "gpu"):
+        monkeypatch.setattr("jax.default_backend", lambda backend=backend: backend)
+        run = jax.jit(partial(scan, case())).lower(params, grads)
+        results.append(run.compile()(params, grads))
+    assert "stablehlo.case" not in run.as_text()
+    assert_same(*results)

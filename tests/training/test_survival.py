@@ -72,6 +72,7 @@ def test_killed_again_and_again_ends_bit_for_bit(monkeypatch, tmp_path):
     chex.assert_trees_all_equal(outcome("broken"), outcome("whole"))
 
 
+@pytest.mark.cpu
 def test_a_checkpoint_moves_between_device_counts(command, monkeypatch, use_devices):
     command("train", f"{RUN} --out one")
     use_devices(8)

@@ -3,6 +3,7 @@ import json
 from pathlib import Path
 
 import filelock
+import jax
 import numpy as np
 import pytest
 
@@ -29,7 +30,7 @@ def test_a_run_and_its_folder(command):
     assert float(metrics[-1]["test_accuracy"]) > 0.85
     assert float(metrics[-1]["lr_scale"]) < float(metrics[0]["lr_scale"]) == 1
     config = json.loads(Path("run/config.json").read_text())
-    assert (config["settings"]["lr"], config["device"]["platform"]) == (0.2, "cpu")
+    assert (config["settings"]["lr"], config["device"]["platform"]) == (0.2, jax.default_backend())
     assert Path("run/curves.png").read_bytes().startswith(b"\x89PNG")
 
     digits = load_dataset("digits")

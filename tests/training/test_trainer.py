@@ -33,6 +33,7 @@ def test_an_epoch_holds_no_example_twice(examples, batch_size, seed):
 
 
 @pytest.mark.parametrize(("backend", "tolerance"), [("cpu", 0), ("gpu", 1e-5)])
+@pytest.mark.cpu
 def test_grouped_runs_equal_single_ones_beside_a_diverged_one(monkeypatch, backend, tolerance):
     monkeypatch.setattr("jax.default_backend", lambda: backend)
     runs = [(0.1, 0), (1e30, 1), (0.3, 2)]
@@ -47,6 +48,7 @@ def group_sizes():
     return [len(group) for group in Trainer(TASK, optax.sgd).in_groups(range(5))]
 
 
+@pytest.mark.cpu
 def test_runs_are_grouped_within_an_accelerators_memory(monkeypatch):
     monkeypatch.setattr("jax.default_backend", lambda: "gpu")
     assert group_sizes() == [1] * 5  # this device reports no memory
@@ -54,6 +56,7 @@ def test_runs_are_grouped_within_an_accelerators_memory(monkeypatch):
     assert group_sizes() == [2, 2, 1]
 
 
+@pytest.mark.cpu
 def test_a_cpu_takes_a_run_a_core_within_memory(monkeypatch, use_devices):
     monkeypatch.setattr("joblib.cpu_count", lambda: 3)
     assert group_sizes() == [3, 2]
@@ -78,6 +81,7 @@ def test_evaluation_covers_every_example_once(batch_size):
 
 
 @pytest.mark.parametrize("batch_size", [16, 13])
+@pytest.mark.cpu
 def test_eight_devices_share_batch_norm_and_conflicts(use_devices, batch_size):
     model = ResNet18(10, stem="cifar", widths=(4,), blocks_per_stage=1)
     task = classification_task(model, TASK.train_data, augment=True)
