@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 from flax import linen as nn
@@ -114,10 +115,49 @@ def group_norm_convnet(data_dir: Path) -> Problem:
     return problem(model, cross_entropy, split(images("cifar10", data_dir, 4)))
 
 
-def small_resnet(data_dir: Path, name: str, shrink: int) -> Problem:
+def small_resnet(data_dir: Path, name: str, shrink: int, augment: bool = False) -> Problem:
     train, validation, test = split(images(name, data_dir, shrink), held_out=2500)
     model = ResNet18(10, stem="cifar", widths=(8, 16), blocks_per_stage=1)
-    return Problem(classification_task(model, train), validation, test)
+    return Problem(classification_task(model, train, augment), validation, test)
+
+
+class _BatchNormMLP(nn.Module):
+    @nn.compact
+    def __call__(self, x: jax.Array, train: bool = False) -> jax.Array:
+        x = x.reshape(len(x), -1)
+        for _ in range(2):
+            x = nn.relu(nn.BatchNorm(not train, momentum=0.9)(nn.Dense(64)(x)))
+        return nn.Dense(10)(x)
+
+
+def batch_norm_mlp(data_dir: Path, name: str, shrink: int) -> Problem:
+    train, validation, test = split(images(name, data_dir, shrink))
+    return Problem(classification_task(_BatchNormMLP(), train, augment=True), validation, test)
+
+
+class _GatedMLP(nn.Module):
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        x = nn.Dense(32)(x.reshape(len(x), -1))
+        for _ in range(2):
+            gate, value = jnp.split(nn.Dense(96)(nn.RMSNorm()(x)), 2, axis=1)
+            x += nn.Dense(32)(nn.silu(gate) * value)
+        return nn.Dense(10)(x)
+
+
+def gated_mlp(data_dir: Path) -> Problem:
+    return problem(_GatedMLP(), cross_entropy, split(images("fashion_mnist", data_dir, 4)))
+
+
+class _Experts(nn.Module):
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        answers = jnp.stack([MLP(10, (12,))(x) for _ in range(4)], axis=2)
+        return (answers * nn.softmax(MLP(4, ())(x))[:, None]).sum(axis=2)
+
+
+def experts(data_dir: Path) -> Problem:
+    return problem(_Experts(), cross_entropy, split(images("mnist", data_dir, 4)))
 
 
 def resnet18(data_dir: Path) -> Problem:

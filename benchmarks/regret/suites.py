@@ -33,10 +33,15 @@ _transposed = partial(image.moved_mnist, move=lambda x: x.swapaxes(1, 2))
 _lowered = partial(image.moved_mnist, move=partial(np.roll, shift=3, axis=1))
 _bright = partial(image.moved_mnist, move=lambda x: 2 * x + 0.2)
 _half = partial(image.moved_mnist, move=lambda x: x * (np.arange(14) < 7)[:, None])
+_slid = partial(image.moved_mnist, move=partial(np.roll, shift=(2, -2), axis=(1, 2)))
+_dimmed = partial(image.moved_mnist, move=lambda x: x**3)
 _to_fashion = partial(image.other_data, source="mnist", target="fashion_mnist")
 _to_mnist = partial(image.other_data, source="fashion_mnist", target="mnist")
 _cifar_resnet = partial(image.small_resnet, name="cifar10", shrink=2)
 _coarse_cifar_resnet = partial(_cifar_resnet, shrink=4)
+_shifted_cifar_resnet = partial(_coarse_cifar_resnet, augment=True)
+_cifar_batch_norm = partial(image.batch_norm_mlp, name="cifar10", shrink=4)
+_fashion_batch_norm = partial(image.batch_norm_mlp, name="fashion_mnist", shrink=2)
 _minilm = partial(pretrained.encoder, model="sentence-transformers/all-MiniLM-L6-v2")
 _distilgpt2 = partial(pretrained.language_model, model="distilbert/distilgpt2")
 _imagenet_resnet = partial(pretrained.resnet18, model="timm/resnet18.a1_in1k")
@@ -45,31 +50,30 @@ _fashion_resnet = partial(image.small_resnet, name="fashion_mnist", shrink=4)
 # No part of the automatic rule was designed or tuned on these. Whoever changes the rule after
 # seeing their results moves them to DESIGN and writes new ones.
 SET_ASIDE = [
-    Workload("vision_sgd", image.vision_transformer, "sgd", 16, 800),
-    Workload("row_reader_momentum", image.row_reader, "momentum", 64, 300, 1e-4),
-    Workload("hinge_momentum", image.hinge_mlp, "momentum", 32, 1500, 5e-4),
-    Workload("group_norm_adamw", image.group_norm_convnet, "adamw", 16, 600, 0.05),
-    Workload("cifar_resnet_short", _coarse_cifar_resnet, "momentum", 32, 150, 5e-4),
-    Workload("narrow_fashion", partial(_fashion, hidden=(16, 16)), "adamw", 4, 20_000, 0.01),
-    Workload("coarse_mnist", partial(_mnist, hidden=(64,) * 3, shrink=4), "adamw", 128, 1500),
-    Workload("clicks_momentum", synthetic.clicks, "momentum", 4, 100_000, 1e-5),
-    Workload("quantiles_sgd", synthetic.quantiles, "sgd", 32, 4000),
-    Workload("quantiles_short", synthetic.quantiles, "adamw", 256, 200, 0.1),
-    Workload("deep_linear_momentum", synthetic.deep_linear, "momentum", 1500, 120, 1e-4),
-    Workload("set_spread_momentum", synthetic.set_spread, "momentum", 64, 1000),
-    Workload("pendulum_sgd", synthetic.pendulum, "sgd", 64, 6000),
-    Workload("pendulum_long", synthetic.pendulum, "adamw", 16, 15_000, 0.01),
-    Workload("offset_regression", _offset_regression, "adamw", 64, 3000, 0.01),
-    Workload("denoising_sgd", unlabelled.denoising, "sgd", 16, 1200),
-    Workload("colouring_momentum", unlabelled.colouring, "momentum", 32, 1000, 1e-4),
-    Workload("colouring_100_steps", unlabelled.colouring, "adamw", 256, 100),
-    Workload("pixel_model_momentum", unlabelled.pixel_model, "momentum", 64, 400),
-    Workload("missing_sgd", text.missing_character, "sgd", 32, 3000, 1e-4),
-    Workload("lstm_adamw", text.lstm, "adamw", 32, 500, 0.01),
-    Workload("transformer_thin", _thin_transformer, "adamw", 16, 1000, 0.05),
-    Workload("lowered_mnist", _lowered, "adamw", 16, 600, 0.01),
-    Workload("bright_mnist", _bright, "sgd", 64, 300),
-    Workload("half_mnist", _half, "momentum", 32, 800, 1e-4),
+    Workload("batch_norm_momentum", _fashion_batch_norm, "momentum", 128, 3000, 5e-4),
+    Workload("batch_norm_adamw", _cifar_batch_norm, "adamw", 64, 1500, 0.1),
+    Workload("batch_norm_sgd", _fashion_batch_norm, "sgd", 16, 5000),
+    Workload("cifar_resnet_shifted", _shifted_cifar_resnet, "momentum", 16, 700, 1e-3),
+    Workload("gated_adamw", image.gated_mlp, "adamw", 64, 2500, 0.05),
+    Workload("gated_sgd", image.gated_mlp, "sgd", 4, 20_000, 1e-4),
+    Workload("gated_100_steps", image.gated_mlp, "momentum", 256, 100),
+    Workload("experts_adamw", image.experts, "adamw", 32, 4000),
+    Workload("experts_momentum", image.experts, "momentum", 128, 800, 1e-4),
+    Workload("triangles_adamw", synthetic.triangles, "adamw", 32, 1200, 0.01),
+    Workload("triangles_sgd", synthetic.triangles, "sgd", 16, 3000),
+    Workload("waiting_momentum", synthetic.waiting_times, "momentum", 8, 100_000, 1e-5),
+    Workload("waiting_adamw", synthetic.waiting_times, "adamw", 512, 250, 0.1),
+    Workload("character_convnet", text.character_convnet, "adamw", 16, 1500, 0.1),
+    Workload("character_convnet_sgd", text.character_convnet, "sgd", 16, 900),
+    Workload("masked_adamw", unlabelled.masked_pixels, "adamw", 32, 3000, 0.01),
+    Workload("masked_momentum", unlabelled.masked_pixels, "momentum", 64, 1000),
+    Workload("vae_momentum", unlabelled.vae, "momentum", 32, 900, 1e-4),
+    Workload("teacher_adamw", synthetic.teacher, "adamw", 2000, 500, 0.01),
+    Workload("ratings_momentum", synthetic.ratings, "momentum", 64, 5000, 1e-4),
+    Workload("transformer_sgd", _thin_transformer, "sgd", 8, 1500),
+    Workload("fashion_to_mnist_adamw", _to_mnist, "adamw", 32, 1500, 0.01),
+    Workload("slid_mnist", _slid, "momentum", 16, 2000),
+    Workload("dimmed_mnist", _dimmed, "adamw", 64, 180),
 ]
 
 DESIGN = [
@@ -162,6 +166,31 @@ DESIGN = [
     Workload("upside_down_mnist", _upside_down, "adamw", 32, 200, 0.01),
     Workload("faint_mnist", _faint, "momentum", 64, 150),
     Workload("transposed_mnist", _transposed, "sgd", 32, 600, 1e-4),
+    Workload("vision_sgd", image.vision_transformer, "sgd", 16, 800),
+    Workload("row_reader_momentum", image.row_reader, "momentum", 64, 300, 1e-4),
+    Workload("hinge_momentum", image.hinge_mlp, "momentum", 32, 1500, 5e-4),
+    Workload("group_norm_adamw", image.group_norm_convnet, "adamw", 16, 600, 0.05),
+    Workload("cifar_resnet_short", _coarse_cifar_resnet, "momentum", 32, 150, 5e-4),
+    Workload("narrow_fashion", partial(_fashion, hidden=(16, 16)), "adamw", 4, 20_000, 0.01),
+    Workload("coarse_mnist", partial(_mnist, hidden=(64,) * 3, shrink=4), "adamw", 128, 1500),
+    Workload("clicks_momentum", synthetic.clicks, "momentum", 4, 100_000, 1e-5),
+    Workload("quantiles_sgd", synthetic.quantiles, "sgd", 32, 4000),
+    Workload("quantiles_short", synthetic.quantiles, "adamw", 256, 200, 0.1),
+    Workload("deep_linear_momentum", synthetic.deep_linear, "momentum", 1500, 120, 1e-4),
+    Workload("set_spread_momentum", synthetic.set_spread, "momentum", 64, 1000),
+    Workload("pendulum_sgd", synthetic.pendulum, "sgd", 64, 6000),
+    Workload("pendulum_long", synthetic.pendulum, "adamw", 16, 15_000, 0.01),
+    Workload("offset_regression", _offset_regression, "adamw", 64, 3000, 0.01),
+    Workload("denoising_sgd", unlabelled.denoising, "sgd", 16, 1200),
+    Workload("colouring_momentum", unlabelled.colouring, "momentum", 32, 1000, 1e-4),
+    Workload("colouring_100_steps", unlabelled.colouring, "adamw", 256, 100),
+    Workload("pixel_model_momentum", unlabelled.pixel_model, "momentum", 64, 400),
+    Workload("missing_sgd", text.missing_character, "sgd", 32, 3000, 1e-4),
+    Workload("lstm_adamw", text.lstm, "adamw", 32, 500, 0.01),
+    Workload("transformer_thin", _thin_transformer, "adamw", 16, 1000, 0.05),
+    Workload("lowered_mnist", _lowered, "adamw", 16, 600, 0.01),
+    Workload("bright_mnist", _bright, "sgd", 64, 300),
+    Workload("half_mnist", _half, "momentum", 32, 800, 1e-4),
 ]
 
 # These download their weights, and run only when named. Candidate rules were checked on them.
@@ -173,6 +202,6 @@ PRETRAINED = [
 
 # Too large for a CPU, and run only when named.
 LARGE = [
-    Workload("resnet18", image.resnet18, "momentum", 256, 5000, 5e-4),
-    Workload("transformer_10m", _large_transformer, "adamw", 32, 1500, 0.1),
+    Workload("resnet18", image.resnet18, "momentum", 256, 4000, 5e-4),
+    Workload("transformer_10m", _large_transformer, "adamw", 32, 1000, 0.1, first_rung=-6),
 ]

@@ -193,3 +193,35 @@ def pendulum(data_dir: Path) -> Problem:
     x, y = (readings + rng.normal(0, 0.1, readings.shape)).astype(np.float32)
     model = nn.Sequential([nn.Dense(40), nn.softplus, nn.Dense(40), nn.softplus, nn.Dense(2)])
     return problem(model, squared_error, split((x, y)))
+
+
+class _GraphNetwork(nn.Module):
+    @nn.compact
+    def __call__(self, edges: jax.Array) -> jax.Array:
+        nodes = nn.Dense(16)(edges)
+        for _ in range(2):
+            nodes += nn.Dense(16)(nn.relu(nn.Dense(16)(edges @ nodes / 3)))
+        return nn.Dense(1)(nodes.mean(axis=1))
+
+
+def triangles(data_dir: Path) -> Problem:
+    """Counts the triangles in a graph of seven nodes."""
+    rng = np.random.default_rng(0)
+    edges = np.triu(rng.uniform(size=(60_000, 7, 7)) < 0.45, 1).astype(np.float32)
+    edges += edges.swapaxes(1, 2)
+    y = (edges @ edges * edges).sum(axis=(1, 2)) / 18 + rng.normal(0, 0.2, len(edges))
+    return problem(_GraphNetwork(), squared_error, split((edges, np.float32(y[:, None]))))
+
+
+def waiting_times(data_dir: Path) -> Problem:
+    """Fits exponential waiting times, some of which were cut short."""
+
+    def surprise(apply: Any, batch: Batch, key: jax.Array) -> jax.Array:
+        log_rate, (_, waited, ended) = apply(batch[0])[:, 0], batch
+        return jnp.exp(log_rate) * waited - ended * log_rate
+
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(60_000, 10)).astype(np.float32)
+    waits = rng.exponential(np.exp(1 + np.tanh(x[:, 0] * x[:, 1]) + np.cos(x[:, 2] + x[:, 3])))
+    data = (x, np.float32(np.minimum(waits, 8)), np.float32(waits < 8))
+    return problem(MLP(1, (40, 20)), surprise, split(data))

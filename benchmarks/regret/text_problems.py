@@ -62,3 +62,14 @@ def lstm(data_dir: Path) -> Problem:
     vocabulary, parts = characters(data_dir, 10)
     layers = [nn.Embed(vocabulary, 16), nn.RNN(nn.OptimizedLSTMCell(32)), nn.Dense(vocabulary)]
     return problem(nn.Sequential(layers), cross_entropy, parts)
+
+
+def character_convnet(data_dir: Path) -> Problem:
+    vocabulary, parts = characters(data_dir, 9)
+    layers = [
+        layer
+        for gap in (1, 2)
+        for layer in (nn.Conv(24, 2, kernel_dilation=gap, padding="CAUSAL"), nn.gelu)
+    ]
+    model = nn.Sequential([nn.Embed(vocabulary, 16), *layers, nn.Dense(vocabulary)])
+    return problem(model, cross_entropy, parts)

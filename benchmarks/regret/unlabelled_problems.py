@@ -116,3 +116,14 @@ class _PixelModel(nn.Module):
 def pixel_model(data_dir: Path) -> Problem:
     x = images("fashion_mnist", data_dir, 4)[0].reshape(-1, 49)
     return problem(_PixelModel(), own_loss, split((np.float32(x > 0.3),)))
+
+
+def masked_pixels(data_dir: Path) -> Problem:
+    def error(apply: Any, batch: Batch, key: jax.Array) -> jax.Array:
+        (whole,) = batch
+        shown = jax.random.bernoulli(key, 0.4, whole.shape)
+        return squared_error(apply, (shown * whole, whole), key)
+
+    x = images("fashion_mnist", data_dir, 4)[0].reshape(-1, 49) * 2 - 1
+    model = nn.Sequential([nn.Dense(64), nn.LayerNorm(), nn.gelu, MLP(49, (64,))])
+    return problem(model, error, split((x,)))
