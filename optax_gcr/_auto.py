@@ -15,6 +15,7 @@ from optax_gcr._products import AxisName, tree_dot, widen
 from optax_gcr._search import (
     MIN_STEPS,
     SearchState,
+    allow_heat,
     cast_vote,
     is_finite,
     make_plan,
@@ -23,7 +24,7 @@ from optax_gcr._search import (
 )
 
 _NAN_PATIENCE = 20  # steps in a row
-_SLOW_PERIOD = 8  # votes between readings of the radius and the decay's pull, which change slowly
+_SLOW_PERIOD = 8  # votes between readings of the radius, the heat and the decay's pull
 
 
 class AutoGCRState(NamedTuple):
@@ -45,7 +46,9 @@ class InnerView(NamedTuple):
     # Two trees whose dot product is about the update's squared norm. Built from inner's state, they
     # spare XLA from writing the updates out to memory, which would triple a step's time on a CPU.
     norm_factors: tuple[optax.Updates, optax.Updates]
-    norm_correction: ArrayLike = 1.0  # multiplies that product
+    heat_factors: tuple[optax.Updates, optax.Updates]  # the same for the heat of docs/method.md
+    norm_correction: ArrayLike = 1.0  # these multiply the two products
+    heat_correction: ArrayLike = 0.5
     decay_gradient: optax.Updates | None = None  # what decoupled weight decay of 1 amounts to
     decay_rate: ArrayLike = 0.0  # the share of the parameters that it really adds to the update
 
@@ -130,7 +133,8 @@ def wrap_in_search(
         def look() -> InnerView:
             # Called where its result is used, so that no branch takes it in from memory.
             if view is None:
-                return InnerView(grads, (updates, updates))
+                # The heat if inner has no momentum, and too little if it has.
+                return InnerView(grads, (updates, updates), (grads, updates))
             with jax.numpy_dtype_promotion("standard"):
                 return view(grads, state.inner_state, params)
 
@@ -139,7 +143,7 @@ def wrap_in_search(
         search = state.search._replace(searching=searching)
         origin = overwrite_if(plan.way_starts_here, params, state.origin)
 
-        def measure() -> tuple[jax.Array, jax.Array, SearchState]:
+        def measure() -> tuple[jax.Array, jax.Array, jax.Array, SearchState]:
             if view is None:
                 slope = _dot(grads, updates, axis_name)
             else:
@@ -147,7 +151,8 @@ def wrap_in_search(
             return slope, *_measure_travel(look, params, origin, search, axis_name)
 
         zero = jnp.float32(0)
-        slope, pull_back, measured = compute_if(searching == 1, measure, (zero, zero, search))
+        unmeasured = (zero, zero, zero, search)
+        slope, pull_back, heat, measured = compute_if(searching == 1, measure, unmeasured)
 
         def norm() -> jax.Array:
             seen = look()
@@ -155,6 +160,7 @@ def wrap_in_search(
             return jnp.hypot(jnp.sqrt(squared_norm), seen.decay_rate * measured.radius)
 
         update_norm = compute_if(searching == 1, norm, search.update_size) if bounded else norm()
+        measured = allow_heat(measured, plan, heat, update_norm)
         voted = cast_vote(measured, plan, pull_back, update_norm)
         finite = jnp.isfinite(slope + pull_back + update_norm)
         usable = finite & (slope != 0) & (update_norm > 0) & is_finite(voted)
@@ -204,18 +210,21 @@ def _measure_travel(
     origin: optax.Params,
     search: SearchState,
     axis_name: AxisName,
-) -> tuple[jax.Array, SearchState]:
-    """Returns `<gradient, way travelled>`, and `search` with its slow terms up to date."""
+) -> tuple[jax.Array, jax.Array, SearchState]:
+    """Returns `<gradient, way travelled>`, the heat if a reading is due or else 0, and `search`."""
 
     def along_travel(tree: Any) -> jax.Array:
         return _dot(tree, jax.tree.map(lambda p, o: widen(p) - widen(o), params, origin), axis_name)
 
-    def refresh() -> SearchState:
-        seen, pull = look(), search.decay_pull
+    zero = jnp.float32(0)
+
+    def refresh() -> tuple[jax.Array, SearchState]:
+        seen, pull = look(), zero
         if seen.decay_gradient is not None:
             pull = along_travel(seen.decay_gradient) * seen.decay_rate
         radius = jnp.sqrt(jnp.maximum(_dot(params, params, axis_name), 1))
-        return search._replace(radius=radius, decay_pull=pull)
+        heat = jnp.abs(_dot(*seen.heat_factors, axis_name)) * seen.heat_correction
+        return heat, search._replace(radius=radius, decay_pull=pull)
 
     is_due = search.votes % _SLOW_PERIOD == 0
-    return along_travel(look().gradient), compute_if(is_due, refresh, search)
+    return along_travel(look().gradient), *compute_if(is_due, refresh, (zero, search))

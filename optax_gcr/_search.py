@@ -13,6 +13,8 @@ from jax.typing import ArrayLike
 MIN_STEPS = 30
 _SEARCH_SHARE, _DECAY_SHARE = 0.6, 1 / 3  # of the run: its start and its end
 _DESCENT_SHARE = 0.05  # of the run: the first descent, which is then left out of the way travelled
+_OPEN_DESCENT = 50  # votes: the same for a run of unknown length
+_MOST_LEAN, _MOST_HEAT_SHARE = 0.42, 0.6  # the first in the shortest runs, the second in long ones
 _FINAL_SHARE = 0.01  # of the scale found: what is left from `total_steps` on
 # Limits on a step's length, in units of radius / sqrt(horizon). A random walk with steps of one
 # unit covers one radius over the run.
@@ -34,7 +36,7 @@ class SearchState(NamedTuple):
     vote_size: jax.Array  # root mean square
     update_size: jax.Array  # root mean square of the norm of inner's updates
     radius: jax.Array  # the parameters' norm, or 1 if that is less
-    decay_pull: jax.Array  # decoupled weight decay's part in each vote
+    decay_pull: jax.Array  # each vote's slow terms: decoupled decay's part, less the heat allowed
     conflict_weight: jax.Array  # mean of the positive part of the votes
     vote_weight: jax.Array  # mean of the absolute votes
     last_vote: jax.Array
@@ -47,6 +49,7 @@ class Plan(NamedTuple):
 
     horizon: jax.Array
     lean: jax.Array  # the excess of conflict over agreement at which the scale is at rest
+    heat_share: jax.Array  # of the heat, which does not count as conflict
     decay: jax.Array
     search_may_end: jax.Array
     way_starts_here: jax.Array
@@ -66,7 +69,9 @@ def make_plan(total_steps: ArrayLike | None, steps_done: jax.Array, votes: jax.A
     if total_steps is None:
         # With no decay to come, any step may be the last: plan far ahead and lean lower.
         horizon = 100 + 20 * voted
-        return Plan(horizon, _lean(horizon) - 0.1, jnp.float32(1), jnp.array(False), at_start)
+        no_heat, no_decay, restarts = jnp.float32(0), jnp.float32(1), votes == _OPEN_DESCENT
+        lean = _lean(horizon) - 0.1
+        return Plan(horizon, lean, no_heat, no_decay, jnp.array(False), at_start | restarts)
     total = jnp.asarray(total_steps).astype(jnp.int32)
     horizon = total.astype(jnp.float32)
     share_left = (total - steps_done).astype(jnp.float32) / horizon
@@ -74,12 +79,24 @@ def make_plan(total_steps: ArrayLike | None, steps_done: jax.Array, votes: jax.A
     # Steps without a gradient teach nothing, so too many of them prolong the search.
     planned = jnp.round(_SEARCH_SHARE * horizon).astype(jnp.int32)
     may_end = (steps_done >= planned) & (votes >= planned // 2)
-    descent_ends = votes == jnp.round(_DESCENT_SHARE * horizon).astype(jnp.int32)
-    return Plan(horizon, _lean(horizon), decay, may_end, at_start | descent_ends)
+    descent = jnp.round(_DESCENT_SHARE * horizon).astype(jnp.int32)
+    lean = _lean(horizon)
+    heat_share = jnp.where(votes > descent, _MOST_HEAT_SHARE * (1 - lean / _MOST_LEAN), 0)
+    return Plan(horizon, lean, heat_share, decay, may_end, at_start | (votes == descent))
 
 
 def _lean(horizon: jax.Array) -> jax.Array:
-    return jnp.minimum(8 / jnp.sqrt(horizon), 0.42)
+    return jnp.minimum(8 / jnp.sqrt(horizon), _MOST_LEAN)
+
+
+def allow_heat(
+    search: SearchState, plan: Plan, heat: jax.Array, update_norm: jax.Array
+) -> SearchState:
+    """Excuses a share of `scale * heat`, the conflict of parameters that only jitter in place."""
+    # Neither a rise of the scale nor a surge of the updates may excuse its own conflict.
+    scale = jnp.minimum(jnp.exp(search.log_scale), search.found_scale)
+    usual_heat = heat * jnp.square(jnp.minimum(search.update_size / update_norm, 1))
+    return search._replace(decay_pull=search.decay_pull - plan.heat_share * scale * usual_heat)
 
 
 def cast_vote(
