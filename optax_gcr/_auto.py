@@ -64,9 +64,10 @@ def auto_gcr(
     A step conflicts when its gradient says to undo the way travelled since early on. For the first
     60% of the run, agreement raises the rate and conflict lowers it::
 
-        vote = scale * <gradient, params - early_params>, over its root mean square
+        vote = scale * (<gradient, params - early_params> - excused), over its root mean square
         log(scale) += gain * (lean * abs(vote) - vote)
 
+    `excused` is a share of the conflict that noise alone causes at the present rate.
     The rate found is held, falls linearly to 1% over the last third, and stays there past
     `total_steps`. `update` needs `params`. A stray gradient that is not finite does no harm.
 

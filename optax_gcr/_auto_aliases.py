@@ -62,7 +62,7 @@ def auto_adamw(
 
     `total_steps` and `axis_name` are as in `auto_gcr`, and the rest as in `optax.adamw`, except
     that the moments of 16-bit parameters are float32. Prefer this to
-    `auto_gcr(optax.adamw(...))`, which cannot see the weight decay and so ends hotter.
+    `auto_gcr(optax.adamw(...))`, which cannot see the momentum or the weight decay.
     """
     check_fraction("b1", b1)
     check_fraction("b2", b2)

@@ -187,20 +187,51 @@ def test_weight_decay_that_outweighs_the_gradient_does_not_flip_the_sign():
 
 
 def test_loss_scale_and_inner_rate_and_sign_change_nothing():
-    batches = shuffled(300)
-    expected, metrics = train(gcr.auto_sgd(300, momentum=0.9), batches)
+    batches = shuffled(600)
+    expected, metrics = train(gcr.auto_gcr(optax.sgd(1.0, 0.9), 600), batches)
     for rate, factor in [(1.0, 2.0**30), (1.0, 2.0**-30), (2.0**-20, 1.0), (-64.0, 1.0)]:
-        tx = gcr.auto_gcr(optax.sgd(rate, 0.9), 300)
-        loss, changed = train(tx, batches, grad_factors=np.full(300, factor))
+        tx = gcr.auto_gcr(optax.sgd(rate, 0.9), 600)
+        loss, changed = train(tx, batches, grad_factors=np.full(600, factor))
         found = changed["found_lr"] * abs(rate) * factor
         np.testing.assert_allclose(found, metrics["found_lr"], rtol=5e-3)
         assert loss == pytest.approx(expected, rel=0.02)
 
 
-def test_auto_adamw_without_decay_is_wrapped_adam():
-    _, wrapped = train(gcr.auto_gcr(optax.scale_by_adam(), 300), shuffled(300))
-    _, shortcut = train(gcr.auto_adamw(300, weight_decay=0.0), shuffled(300))
-    assert shortcut["found_lr"][-1] == pytest.approx(wrapped["found_lr"][-1], rel=0.05)
+@pytest.mark.parametrize(
+    ("shortcut", "inner"),
+    [
+        (gcr.auto_adamw(300, weight_decay=0.0), optax.scale_by_adam()),
+        (gcr.auto_sgd(300, momentum=0.9), optax.sgd(1.0, 0.9)),
+    ],
+    ids=["adam", "momentum"],
+)
+def test_in_a_short_run_a_shortcut_is_its_wrapped_optimizer(shortcut, inner):
+    found, wrapped = (
+        train(tx, shuffled(300))[1]["found_lr"][-1] for tx in (shortcut, gcr.auto_gcr(inner, 300))
+    )
+    assert found == pytest.approx(wrapped, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    "tx",
+    [
+        gcr.auto_sgd(4000),
+        gcr.auto_sgd(4000, momentum=0.8),
+        gcr.auto_adamw(4000, weight_decay=0.0),
+        gcr.auto_gcr(optax.scale(8.0), 4000),
+    ],
+    ids=["sgd", "momentum", "adam", "wrapped"],
+)
+def test_the_heat_is_the_conflict_of_parameters_that_jitter_about_a_minimum(tx):
+    def step(carry, key):
+        x, state = carry
+        gradient = x - 1 + jax.random.normal(key, x.shape)
+        update, state = tx.update(gradient, state, x)
+        return (x + update, state), (gradient @ (x - 1), -state.search.decay_pull)
+
+    x, keys = jnp.full(500, 2.0), jax.random.split(jax.random.key(0), 2000)
+    conflict, excused = np.mean(np.array(jax.lax.scan(step, (x, tx.init(x)), keys)[1])[:, 800:], 1)
+    assert excused / conflict == pytest.approx(0.6 * (1 - 8 / np.sqrt(4000) / 0.42), rel=0.2)
 
 
 def test_strong_weight_decay_does_not_raise_the_rate():
@@ -255,6 +286,15 @@ def test_open_ended_run_keeps_up_with_constant_rates():
     loss, metrics = train(gcr.auto_adamw(None), batches)
     assert loss < best + 0.02
     assert metrics["searching"].all()
+
+
+def test_an_open_ended_run_leaves_its_first_descent_out_of_the_way():
+    tx, path = gcr.auto_sgd(None), [jnp.zeros(())]
+    state, update = tx.init(path[0]), jax.jit(tx.update)
+    for _ in range(60):
+        step, state = update(jnp.ones(()), state, path[-1])
+        path.append(path[-1] + step)
+    assert path[1] > state.origin == path[50]
 
 
 def test_weights_loaded_after_init_are_the_origin():
