@@ -24,7 +24,7 @@ from optax_gcr._search import (
 )
 
 _NAN_PATIENCE = 20  # steps in a row
-_SLOW_PERIOD = 8  # votes between readings of the radius, the heat and the decay's pull
+_SLOW_PERIOD = 8  # votes between readings of the radius, the decay's pull and the heat
 
 
 class AutoGCRState(NamedTuple):
@@ -46,11 +46,10 @@ class InnerView(NamedTuple):
     # Two trees whose dot product is about the update's squared norm. Built from inner's state, they
     # spare XLA from writing the updates out to memory, which would triple a step's time on a CPU.
     norm_factors: tuple[optax.Updates, optax.Updates]
-    heat_factors: tuple[optax.Updates, optax.Updates]  # the same for the heat of docs/method.md
-    norm_correction: ArrayLike = 1.0  # these multiply the two products
-    heat_correction: ArrayLike = 0.5
+    norm_correction: ArrayLike = 1.0  # multiplies that product
     decay_gradient: optax.Updates | None = None  # what decoupled weight decay of 1 amounts to
     decay_rate: ArrayLike = 0.0  # the share of the parameters that it really adds to the update
+    heat_factor: ArrayLike = 0.0  # the heat of docs/method.md over the update's squared norm
 
 
 def auto_gcr(
@@ -64,10 +63,9 @@ def auto_gcr(
     A step conflicts when its gradient says to undo the way travelled since early on. For the first
     60% of the run, agreement raises the rate and conflict lowers it::
 
-        vote = scale * (<gradient, params - early_params> - excused), over its root mean square
+        vote = scale * <gradient, params - early_params>, over its root mean square
         log(scale) += gain * (lean * abs(vote) - vote)
 
-    `excused` is a share of the conflict that noise alone causes at the present rate.
     The rate found is held, falls linearly to 1% over the last third, and stays there past
     `total_steps`. `update` needs `params`. A stray gradient that is not finite does no harm.
 
@@ -134,8 +132,7 @@ def wrap_in_search(
         def look() -> InnerView:
             # Called where its result is used, so that no branch takes it in from memory.
             if view is None:
-                # The heat if inner has no momentum, and too little if it has.
-                return InnerView(grads, (updates, updates), (grads, updates))
+                return InnerView(grads, (updates, updates))
             with jax.numpy_dtype_promotion("standard"):
                 return view(grads, state.inner_state, params)
 
@@ -144,7 +141,7 @@ def wrap_in_search(
         search = state.search._replace(searching=searching)
         origin = overwrite_if(plan.way_starts_here, params, state.origin)
 
-        def measure() -> tuple[jax.Array, jax.Array, jax.Array, SearchState]:
+        def measure() -> tuple[jax.Array, jax.Array, SearchState]:
             if view is None:
                 slope = _dot(grads, updates, axis_name)
             else:
@@ -152,8 +149,7 @@ def wrap_in_search(
             return slope, *_measure_travel(look, params, origin, search, axis_name)
 
         zero = jnp.float32(0)
-        unmeasured = (zero, zero, zero, search)
-        slope, pull_back, heat, measured = compute_if(searching == 1, measure, unmeasured)
+        slope, pull_back, measured = compute_if(searching == 1, measure, (zero, zero, search))
 
         def norm() -> jax.Array:
             seen = look()
@@ -161,7 +157,8 @@ def wrap_in_search(
             return jnp.hypot(jnp.sqrt(squared_norm), seen.decay_rate * measured.radius)
 
         update_norm = compute_if(searching == 1, norm, search.update_size) if bounded else norm()
-        measured = allow_heat(measured, plan, heat, update_norm)
+        heat_factor = jnp.where(_reading_is_due(search), look().heat_factor, 0)
+        measured = allow_heat(measured, plan, heat_factor.astype(jnp.float32), update_norm)
         voted = cast_vote(measured, plan, pull_back, update_norm)
         finite = jnp.isfinite(slope + pull_back + update_norm)
         usable = finite & (slope != 0) & (update_norm > 0) & is_finite(voted)
@@ -211,21 +208,21 @@ def _measure_travel(
     origin: optax.Params,
     search: SearchState,
     axis_name: AxisName,
-) -> tuple[jax.Array, jax.Array, SearchState]:
-    """Returns `<gradient, way travelled>`, the heat if a reading is due or else 0, and `search`."""
+) -> tuple[jax.Array, SearchState]:
+    """Returns `<gradient, way travelled>`, and `search` with its slow terms up to date."""
 
     def along_travel(tree: Any) -> jax.Array:
         return _dot(tree, jax.tree.map(lambda p, o: widen(p) - widen(o), params, origin), axis_name)
 
-    zero = jnp.float32(0)
-
-    def refresh() -> tuple[jax.Array, SearchState]:
-        seen, pull = look(), zero
+    def refresh() -> SearchState:
+        seen, pull = look(), jnp.float32(0)
         if seen.decay_gradient is not None:
             pull = along_travel(seen.decay_gradient) * seen.decay_rate
         radius = jnp.sqrt(jnp.maximum(_dot(params, params, axis_name), 1))
-        heat = jnp.abs(_dot(*seen.heat_factors, axis_name)) * seen.heat_correction
-        return heat, search._replace(radius=radius, decay_pull=pull)
+        return search._replace(radius=radius, decay_pull=pull)
 
-    is_due = search.votes % _SLOW_PERIOD == 0
-    return along_travel(look().gradient), *compute_if(is_due, refresh, (zero, search))
+    return along_travel(look().gradient), compute_if(_reading_is_due(search), refresh, search)
+
+
+def _reading_is_due(search: SearchState) -> jax.Array:
+    return search.votes % _SLOW_PERIOD == 0

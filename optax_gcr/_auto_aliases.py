@@ -28,6 +28,7 @@ def auto_sgd(
 
     `momentum` and `nesterov` are as in `optax.sgd`, and `total_steps` and `axis_name` as in
     `auto_gcr`. `weight_decay` times the parameters is added to the gradient, as in PyTorch's SGD.
+    Prefer this to `auto_gcr(optax.sgd(...))`, which cannot see the momentum and so ends colder.
     """
     if momentum is not None:
         check_fraction("momentum", momentum)
@@ -38,8 +39,8 @@ def auto_sgd(
         decay_state, (trace_state, _) = inner_state
         pulls, _ = decay.update(grads, decay_state, params)
         update = pulls if momentum is None else trace_state.trace
-        memory = (1 + jnp.float32(0 if momentum is None else momentum)) / 2
-        return InnerView(pulls, (update, update), (update, update), heat_correction=memory)
+        heat_factor = (1 + jnp.float32(0 if momentum is None else momentum)) / 2
+        return InnerView(pulls, (update, update), heat_factor=heat_factor)
 
     inner = keep_dtypes(optax.chain(decay, optax.sgd(1.0, momentum, nesterov)))
     return wrap_in_search(inner, total_steps, axis_name, view)
@@ -62,7 +63,7 @@ def auto_adamw(
 
     `total_steps` and `axis_name` are as in `auto_gcr`, and the rest as in `optax.adamw`, except
     that the moments of 16-bit parameters are float32. Prefer this to
-    `auto_gcr(optax.adamw(...))`, which cannot see the momentum or the weight decay.
+    `auto_gcr(optax.adamw(...))`, which cannot see the weight decay and so ends hotter.
     """
     check_fraction("b1", b1)
     check_fraction("b2", b2)
@@ -77,32 +78,21 @@ def auto_adamw(
     def view(grads: optax.Updates, inner_state: Any, params: optax.Params) -> InnerView:
         moments, *_ = inner_state
         # On a CPU, XLA spreads a scalar inside these trees over memory, unless it is a constant
-        # that one term has to itself. So factors stay outside, and large leaves' floors differ by
+        # that one leaf has to itself. So factors stay outside, and large leaves' floors differ by
         # a hair. Small leaves share theirs, and with it their compiled code.
         floor = jnp.maximum(jnp.float32(eps) ** 2 + jnp.float32(eps_root), 1e-37)
         hairs = itertools.count(1, 2**-22)
-
-        def floored(nu: jax.Array) -> jax.Array:
-            return nu + (floor * next(hairs) if nu.size > _SMALL_LEAF else floor)
-
-        ratios = jax.tree.map(lambda mu, nu: mu / floored(nu), moments.mu, moments.nu)
-        steps = jax.tree.map(lambda mu, nu: mu * jax.lax.rsqrt(floored(nu)), moments.mu, moments.nu)
+        squares = jax.tree.map(
+            lambda nu: nu + (floor * next(hairs) if nu.size > _SMALL_LEAF else floor), moments.nu
+        )
+        ratios = jax.tree.map(jnp.divide, moments.mu, squares)
         first, second = (1 - jnp.float32(b) ** moments.count for b in (b1, b2))
         # Decoupled decay skips Adam's division, so as a gradient it is that much larger. It only
         # matters in long runs, where the moments need no bias correction.
         decayed, _ = unit_decay.update(zeros_like(params), unit_decay.init(params), params)
-        pulls = jax.tree.map(lambda x, nu: x * jnp.sqrt(floored(nu)), decayed, moments.nu)
+        pulls = jax.tree.map(lambda x, square: x * jnp.sqrt(square), decayed, squares)
         rate = weight_decay(moments.count) if callable(weight_decay) else weight_decay
-        memory = (1 + jnp.float32(b1)) / (2 - 2 * jnp.float32(b1))
-        return InnerView(
-            gradient=grads,
-            norm_factors=(moments.mu, ratios),
-            heat_factors=(moments.mu, steps),
-            norm_correction=second / first**2,
-            heat_correction=memory * jnp.sqrt(second) / first**2,
-            decay_gradient=pulls,
-            decay_rate=jnp.float32(rate),
-        )
+        return InnerView(grads, (moments.mu, ratios), second / first**2, pulls, jnp.float32(rate))
 
     inner = keep_dtypes(optax.chain(adam, decay, optax.scale(-1)))
     return wrap_in_search(inner, total_steps, axis_name, view, bounded=True)

@@ -14,7 +14,7 @@ MIN_STEPS = 30
 _SEARCH_SHARE, _DECAY_SHARE = 0.6, 1 / 3  # of the run: its start and its end
 _DESCENT_SHARE = 0.05  # of the run: the first descent, which is then left out of the way travelled
 _OPEN_DESCENT = 50  # votes: the same for a run of unknown length
-_MOST_LEAN, _MOST_HEAT_SHARE = 0.42, 0.6  # the first in the shortest runs, the second in long ones
+_MOST_LEAN, _MOST_HEAT_SHARE = 0.42, 0.3  # the first in the shortest runs, the second in long ones
 _FINAL_SHARE = 0.01  # of the scale found: what is left from `total_steps` on
 # Limits on a step's length, in units of radius / sqrt(horizon). A random walk with steps of one
 # unit covers one radius over the run.
@@ -90,13 +90,14 @@ def _lean(horizon: jax.Array) -> jax.Array:
 
 
 def allow_heat(
-    search: SearchState, plan: Plan, heat: jax.Array, update_norm: jax.Array
+    search: SearchState, plan: Plan, heat_factor: jax.Array, update_norm: jax.Array
 ) -> SearchState:
-    """Excuses a share of `scale * heat`, the conflict of parameters that only jitter in place."""
+    """Excuses a share of the conflict that parameters show when they only jitter in place."""
     # Neither a rise of the scale nor a surge of the updates may excuse its own conflict.
     scale = jnp.minimum(jnp.exp(search.log_scale), search.found_scale)
-    usual_heat = heat * jnp.square(jnp.minimum(search.update_size / update_norm, 1))
-    return search._replace(decay_pull=search.decay_pull - plan.heat_share * scale * usual_heat)
+    size = jnp.minimum(update_norm, search.update_size)
+    excused = plan.heat_share * heat_factor * scale * size * size
+    return search._replace(decay_pull=search.decay_pull - excused)
 
 
 def cast_vote(

@@ -212,17 +212,10 @@ def test_in_a_short_run_a_shortcut_is_its_wrapped_optimizer(shortcut, inner):
     assert found == pytest.approx(wrapped, rel=0.05)
 
 
-@pytest.mark.parametrize(
-    "tx",
-    [
-        gcr.auto_sgd(4000),
-        gcr.auto_sgd(4000, momentum=0.8),
-        gcr.auto_adamw(4000, weight_decay=0.0),
-        gcr.auto_gcr(optax.scale(8.0), 4000),
-    ],
-    ids=["sgd", "momentum", "adam", "wrapped"],
-)
-def test_the_heat_is_the_conflict_of_parameters_that_jitter_about_a_minimum(tx):
+@pytest.mark.parametrize("momentum", [None, 0.8])
+def test_the_heat_is_the_conflict_of_parameters_that_jitter_about_a_minimum(momentum):
+    tx = gcr.auto_sgd(4000, momentum=momentum)
+
     def step(carry, key):
         x, state = carry
         gradient = x - 1 + jax.random.normal(key, x.shape)
@@ -231,7 +224,7 @@ def test_the_heat_is_the_conflict_of_parameters_that_jitter_about_a_minimum(tx):
 
     x, keys = jnp.full(500, 2.0), jax.random.split(jax.random.key(0), 2000)
     conflict, excused = np.mean(np.array(jax.lax.scan(step, (x, tx.init(x)), keys)[1])[:, 800:], 1)
-    assert excused / conflict == pytest.approx(0.6 * (1 - 8 / np.sqrt(4000) / 0.42), rel=0.2)
+    assert excused / conflict == pytest.approx(0.3 * (1 - 8 / np.sqrt(4000) / 0.42), rel=0.2)
 
 
 def test_strong_weight_decay_does_not_raise_the_rate():
