@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import optax
 from jax.typing import ArrayLike
 
-from optax_gcr._branches import compute_if, overwrite_if
 from optax_gcr._checks import check_inner, check_steps
 from optax_gcr._inner import DESCENDS, UNKNOWN, orient, scale_leaf, zeros_like
 from optax_gcr._products import AxisName, tree_dot, widen
@@ -139,7 +138,9 @@ def wrap_in_search(
         plan = make_plan(total_steps, state.steps_done, state.search.votes)
         searching = jnp.where(plan.search_may_end, 0, state.search.searching)
         search = state.search._replace(searching=searching)
-        origin = overwrite_if(plan.way_starts_here, params, state.origin)
+        # A loop of one turn or none writes in place; a `cond` would always copy.
+        turns = plan.way_starts_here.astype(jnp.int32)
+        origin = jax.lax.fori_loop(0, turns, lambda *_: params, state.origin)
 
         def measure() -> tuple[jax.Array, jax.Array, SearchState]:
             if view is None:
@@ -149,14 +150,16 @@ def wrap_in_search(
             return slope, *_measure_travel(look, params, origin, search, axis_name)
 
         zero = jnp.float32(0)
-        slope, pull_back, measured = compute_if(searching == 1, measure, (zero, zero, search))
+        slope, pull_back, measured = jax.lax.cond(searching, measure, lambda: (zero, zero, search))
 
         def norm() -> jax.Array:
             seen = look()
             squared_norm = _dot(*seen.norm_factors, axis_name) * seen.norm_correction
             return jnp.hypot(jnp.sqrt(squared_norm), seen.decay_rate * measured.radius)
 
-        update_norm = compute_if(searching == 1, norm, search.update_size) if bounded else norm()
+        update_norm = (
+            jax.lax.cond(searching, norm, lambda: search.update_size) if bounded else norm()
+        )
         heat_factor = jnp.where(_reading_is_due(search), look().heat_factor, 0)
         measured = allow_heat(measured, plan, heat_factor.astype(jnp.float32), update_norm)
         voted = cast_vote(measured, plan, pull_back, update_norm)
@@ -199,7 +202,7 @@ def _any_size(grads: optax.Updates, axis_name: AxisName) -> jax.Array:
     """Is zero only if all of `grads` is. The smallest leaf nearly always settles that."""
     smallest = sorted(jax.tree.leaves(grads), key=jnp.size)[:1]
     size = _dot(smallest, smallest, axis_name)
-    return compute_if(size == 0, lambda: _dot(grads, grads, axis_name), size)
+    return jax.lax.cond(size == 0, lambda: _dot(grads, grads, axis_name), lambda: size)
 
 
 def _measure_travel(
@@ -221,7 +224,8 @@ def _measure_travel(
         radius = jnp.sqrt(jnp.maximum(_dot(params, params, axis_name), 1))
         return search._replace(radius=radius, decay_pull=pull)
 
-    return along_travel(look().gradient), compute_if(_reading_is_due(search), refresh, search)
+    is_due = _reading_is_due(search)
+    return along_travel(look().gradient), jax.lax.cond(is_due, refresh, lambda: search)
 
 
 def _reading_is_due(search: SearchState) -> jax.Array:

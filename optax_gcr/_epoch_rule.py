@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import optax
 from jax.typing import ArrayLike
 
-from optax_gcr._branches import compute_if
 from optax_gcr._checks import check_fraction, check_inner, check_non_negative, check_steps
 from optax_gcr._groups import Groups, check_groups, leaf_groups
 from optax_gcr._inner import DESCENDS, UNKNOWN, keep_dtypes, orient, scale_leaf, zeros_like
@@ -240,10 +239,10 @@ def _wrap(
         orientation = state.orientation
         if initial_orientation == UNKNOWN:
             # `stored` is in memory anyway, while `updates` would have to be written out.
-            orientation = compute_if(
+            orientation = jax.lax.cond(
                 orientation == UNKNOWN,
                 lambda: orient(state.orientation, tree_dot(grads, stored, axis_name)),
-                state.orientation,
+                lambda: state.orientation,
             )
 
         scales = jnp.unstack(state.next_scale)

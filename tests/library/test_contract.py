@@ -504,15 +504,3 @@ def test_tree_utilities(case):
     assert_same(gcr.gcr_metrics(marked), gcr.gcr_metrics(state))
     for name in ("scale", "count", "step", "learning_rate"):
         assert optax.tree.get(state._replace(inner_state=None), name) is None
-
-
-def test_the_forms_for_a_cpu_and_a_gpu_give_one_result(case, monkeypatch):
-    params = make_params()
-    grads = make_grads(params, steps=45)  # past the search's end
-    results = []
-    for backend in ("cpu", "gpu"):
-        monkeypatch.setattr("jax.default_backend", lambda backend=backend: backend)
-        run = jax.jit(partial(scan, case())).lower(params, grads)
-        results.append(run.compile()(params, grads))
-    assert "stablehlo.case" not in run.as_text()
-    assert_same(*results)
