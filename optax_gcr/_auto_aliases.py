@@ -28,7 +28,7 @@ def auto_sgd(
 
     `momentum` and `nesterov` are as in `optax.sgd`, and `total_steps` and `axis_name` as in
     `auto_gcr`. `weight_decay` times the parameters is added to the gradient, as in PyTorch's SGD.
-    Prefer this to `auto_gcr(optax.sgd(...))`, which cannot see the momentum and so ends colder.
+    Prefer this to `auto_gcr(optax.sgd(...))`, which ends colder in long runs.
     """
     if momentum is not None:
         check_fraction("momentum", momentum)
