@@ -48,7 +48,6 @@ class InnerView(NamedTuple):
     norm_correction: ArrayLike = 1.0  # multiplies that product
     decay_gradient: optax.Updates | None = None  # what decoupled weight decay of 1 amounts to
     decay_rate: ArrayLike = 0.0  # the share of the parameters that it really adds to the update
-    heat_factor: ArrayLike = 0.0  # the heat of docs/method.md over the update's squared norm
 
 
 def auto_gcr(
@@ -103,10 +102,12 @@ def wrap_in_search(
     axis_name: AxisName,
     view: Callable[[optax.Updates, Any, optax.Params], InnerView] | None,
     bounded: bool = False,
+    heat_factor: ArrayLike = 0.0,
 ) -> optax.GradientTransformationExtraArgs:
     """Returns `auto_gcr(inner)`. An inner that comes with a `view` must point downhill.
 
     If no gradient can make inner's updates huge, `bounded` spares measuring them after the search.
+    `heat_factor` is the heat of docs/method.md over the scale and the update's squared norm.
     """
     inner = check_inner(inner)
     if total_steps is not None:
@@ -160,8 +161,8 @@ def wrap_in_search(
         update_norm = (
             jax.lax.cond(searching, norm, lambda: search.update_size) if bounded else norm()
         )
-        heat_factor = jnp.where(_reading_is_due(search), look().heat_factor, 0)
-        measured = allow_heat(measured, plan, heat_factor.astype(jnp.float32), update_norm)
+        due_factor = jnp.where(_reading_is_due(search), jnp.float32(heat_factor), 0)
+        measured = allow_heat(measured, plan, due_factor, update_norm)
         voted = cast_vote(measured, plan, pull_back, update_norm)
         finite = jnp.isfinite(slope + pull_back + update_norm)
         usable = finite & (slope != 0) & (update_norm > 0) & is_finite(voted)

@@ -39,11 +39,11 @@ def auto_sgd(
         decay_state, (trace_state, _) = inner_state
         pulls, _ = decay.update(grads, decay_state, params)
         update = pulls if momentum is None else trace_state.trace
-        heat_factor = (1 + jnp.float32(0 if momentum is None else momentum)) / 2
-        return InnerView(pulls, (update, update), heat_factor=heat_factor)
+        return InnerView(pulls, (update, update))
 
     inner = keep_dtypes(optax.chain(decay, optax.sgd(1.0, momentum, nesterov)))
-    return wrap_in_search(inner, total_steps, axis_name, view)
+    heat_factor = (1 + jnp.float32(0 if momentum is None else momentum)) / 2
+    return wrap_in_search(inner, total_steps, axis_name, view, heat_factor=heat_factor)
 
 
 def auto_adamw(

@@ -187,29 +187,20 @@ def test_weight_decay_that_outweighs_the_gradient_does_not_flip_the_sign():
 
 
 def test_loss_scale_and_inner_rate_and_sign_change_nothing():
-    batches = shuffled(600)
-    expected, metrics = train(gcr.auto_gcr(optax.sgd(1.0, 0.9), 600), batches)
+    batches = shuffled(300)
+    expected, metrics = train(gcr.auto_sgd(300, momentum=0.9), batches)
     for rate, factor in [(1.0, 2.0**30), (1.0, 2.0**-30), (2.0**-20, 1.0), (-64.0, 1.0)]:
-        tx = gcr.auto_gcr(optax.sgd(rate, 0.9), 600)
-        loss, changed = train(tx, batches, grad_factors=np.full(600, factor))
+        tx = gcr.auto_gcr(optax.sgd(rate, 0.9), 300)
+        loss, changed = train(tx, batches, grad_factors=np.full(300, factor))
         found = changed["found_lr"] * abs(rate) * factor
         np.testing.assert_allclose(found, metrics["found_lr"], rtol=5e-3)
         assert loss == pytest.approx(expected, rel=0.02)
 
 
-@pytest.mark.parametrize(
-    ("shortcut", "inner"),
-    [
-        (gcr.auto_adamw(300, weight_decay=0.0), optax.scale_by_adam()),
-        (gcr.auto_sgd(300, momentum=0.9), optax.sgd(1.0, 0.9)),
-    ],
-    ids=["adam", "momentum"],
-)
-def test_in_a_short_run_a_shortcut_is_its_wrapped_optimizer(shortcut, inner):
-    found, wrapped = (
-        train(tx, shuffled(300))[1]["found_lr"][-1] for tx in (shortcut, gcr.auto_gcr(inner, 300))
-    )
-    assert found == pytest.approx(wrapped, rel=0.05)
+def test_auto_adamw_without_decay_is_wrapped_adam():
+    _, wrapped = train(gcr.auto_gcr(optax.scale_by_adam(), 300), shuffled(300))
+    _, shortcut = train(gcr.auto_adamw(300, weight_decay=0.0), shuffled(300))
+    assert shortcut["found_lr"][-1] == pytest.approx(wrapped["found_lr"][-1], rel=0.05)
 
 
 @pytest.mark.parametrize("momentum", [None, 0.8])
