@@ -22,6 +22,7 @@ _small_transformer = partial(_transformer, length=8, layers=1)
 _narrow_transformer = partial(text.transformer, length=12, width=16, layers=2, heads=2)
 _wide_transformer = partial(text.transformer, length=8, width=96, layers=1, heads=4)
 _thin_transformer = partial(text.transformer, length=10, width=20, layers=1, heads=2)
+_deep_transformer = partial(text.transformer, length=8, width=16, layers=3, heads=2)
 _large_transformer = partial(text.transformer, length=128, width=384, layers=6, heads=6)
 _shifted = partial(image.moved_mnist, move=partial(np.roll, shift=1, axis=2))
 _mirrored = partial(image.moved_mnist, move=partial(np.flip, axis=2))
@@ -50,26 +51,37 @@ _fashion_resnet = partial(image.small_resnet, name="fashion_mnist", shrink=4)
 # No part of the automatic rule was designed or tuned on these. Whoever changes the rule after
 # seeing their results moves them to DESIGN and writes new ones.
 SET_ASIDE = [
-    Workload("overfit_mnist", partial(_mnist, hidden=(160, 80)), "momentum", 64, 6000),
-    Workload("overfit_mnist_adamw", partial(_mnist, hidden=(160, 80)), "adamw", 64, 5000, 0.01),
-    Workload("cifar_batch_norm", _cifar_batch_norm, "momentum", 64, 2000, 1e-3),
-    Workload("fashion_batch_norm", _fashion_batch_norm, "adamw", 32, 700, 0.05),
-    Workload("gated_momentum", image.gated_mlp, "momentum", 32, 2000, 5e-4),
-    Workload("gated_short", image.gated_mlp, "adamw", 128, 160, 0.01),
-    Workload("experts_sgd", image.experts, "sgd", 4, 25_000, 1e-5),
-    Workload("fashion_resnet_adamw", _fashion_resnet, "adamw", 16, 250, 0.05),
-    Workload("triangles_momentum", synthetic.triangles, "momentum", 32, 1500),
-    Workload("waiting_sgd", synthetic.waiting_times, "sgd", 32, 5000),
-    Workload("counts_long", synthetic.counts, "adamw", 4, 60_000, 0.01),
-    Workload("surface_momentum", synthetic.surface, "momentum", 1024, 700, 1e-4),
-    Workload("flow_matching_adamw", synthetic.flow_matching, "adamw", 128, 1500),
-    Workload("masked_sgd", unlabelled.masked_pixels, "sgd", 32, 2500),
-    Workload("inpainting_100_steps", unlabelled.inpainting, "adamw", 256, 100),
-    Workload("character_convnet_momentum", text.character_convnet, "momentum", 16, 600, 1e-4),
-    Workload("words_momentum", text.word_embeddings, "momentum", 64, 1200),
-    Workload("transformer_small", _small_transformer, "adamw", 16, 600, 0.1),
-    Workload("dimmed_mnist_sgd", _dimmed, "sgd", 32, 1200),
-    Workload("slid_mnist_adamw", _slid, "adamw", 32, 500, 0.01),
+    Workload("triplets_adamw", unlabelled.triplets, "adamw", 64, 2000, 0.01),
+    Workload("triplets_momentum", unlabelled.triplets, "momentum", 32, 1000, 1e-4),
+    Workload("outlines_adamw", unlabelled.outlines, "adamw", 16, 800, 0.01),
+    Workload("outlines_sgd", unlabelled.outlines, "sgd", 8, 1500),
+    Workload("preferences_adamw", synthetic.preferences, "adamw", 4, 100_000, 0.1),
+    Workload("preferences_momentum", synthetic.preferences, "momentum", 64, 2000),
+    Workload("tags_adamw", synthetic.tags, "adamw", 256, 100),
+    Workload("tags_sgd", synthetic.tags, "sgd", 16, 6000, 1e-5),
+    Workload("overfit_fashion", partial(_fashion, hidden=(160, 80)), "adamw", 64, 8000, 0.01),
+    Workload("transformer_deep", _deep_transformer, "adamw", 16, 1000, 0.1),
+    # The problems and settings from here on were drawn at random.
+    Workload("vae_sgd", unlabelled.vae, "sgd", 64, 800),
+    Workload("inverted_momentum", _inverted, "momentum", 64, 200),
+    Workload("backwards_sgd", text.backwards, "sgd", 4, 200),
+    Workload("heavy_tails_adamw", synthetic.heavy_tails, "adamw", 16, 3000, 0.01),
+    Workload("upside_down_sgd", _upside_down, "sgd", 16, 400, 1e-4),
+    Workload("fashion_momentum", partial(_fashion, hidden=(96, 48)), "momentum", 64, 3000, 1e-4),
+    Workload("lstm_short", text.lstm, "adamw", 128, 200, 0.1),
+    Workload("paper_mlp_sgd", partial(_mnist, hidden=(500, 200), shrink=1), "sgd", 64, 400, 1e-4),
+    Workload("counts_batch_256", synthetic.counts, "sgd", 256, 3000, 1e-4),
+    Workload("cifar_linear_momentum", partial(image.cifar_mlp, hidden=()), "momentum", 16, 6000),
+    Workload("transformer_batch_4", _narrow_transformer, "sgd", 4, 1500, 1e-4),
+    Workload("cifar_resnet_shifted_sgd", _shifted_cifar_resnet, "sgd", 16, 400, 1e-4),
+    Workload("convnet_sgd", image.convnet, "sgd", 32, 400),
+    Workload("pendulum_batch_16", synthetic.pendulum, "adamw", 16, 6000, 0.01),
+    Workload("lowered_momentum", _lowered, "momentum", 32, 200),
+    Workload("cifar_mlp_sgd", partial(image.cifar_mlp, hidden=(96, 48)), "sgd", 128, 1500),
+    Workload("digits_adamw", image.digits, "adamw", 997, 400, 0.01),
+    Workload("coordinate_momentum", unlabelled.coordinate_network, "momentum", 4608, 400, 1e-4),
+    Workload("bright_adamw", _bright, "adamw", 16, 400, 0.01),
+    Workload("quantiles_400_steps", synthetic.quantiles, "adamw", 256, 400, 0.1),
 ]
 
 DESIGN = [
@@ -211,6 +223,26 @@ DESIGN = [
     Workload("fashion_to_mnist_adamw", _to_mnist, "adamw", 32, 1500, 0.01),
     Workload("slid_mnist", _slid, "momentum", 16, 2000),
     Workload("dimmed_mnist", _dimmed, "adamw", 64, 180),
+    Workload("overfit_mnist", partial(_mnist, hidden=(160, 80)), "momentum", 64, 6000),
+    Workload("overfit_mnist_adamw", partial(_mnist, hidden=(160, 80)), "adamw", 64, 5000, 0.01),
+    Workload("cifar_batch_norm", _cifar_batch_norm, "momentum", 64, 2000, 1e-3),
+    Workload("fashion_batch_norm", _fashion_batch_norm, "adamw", 32, 700, 0.05),
+    Workload("gated_momentum", image.gated_mlp, "momentum", 32, 2000, 5e-4),
+    Workload("gated_short", image.gated_mlp, "adamw", 128, 160, 0.01),
+    Workload("experts_sgd", image.experts, "sgd", 4, 25_000, 1e-5),
+    Workload("fashion_resnet_adamw", _fashion_resnet, "adamw", 16, 250, 0.05),
+    Workload("triangles_momentum", synthetic.triangles, "momentum", 32, 1500),
+    Workload("waiting_sgd", synthetic.waiting_times, "sgd", 32, 5000),
+    Workload("counts_long", synthetic.counts, "adamw", 4, 60_000, 0.01),
+    Workload("surface_momentum", synthetic.surface, "momentum", 1024, 700, 1e-4),
+    Workload("flow_matching_adamw", synthetic.flow_matching, "adamw", 128, 1500),
+    Workload("masked_sgd", unlabelled.masked_pixels, "sgd", 32, 2500),
+    Workload("inpainting_100_steps", unlabelled.inpainting, "adamw", 256, 100),
+    Workload("character_convnet_momentum", text.character_convnet, "momentum", 16, 600, 1e-4),
+    Workload("words_momentum", text.word_embeddings, "momentum", 64, 1200),
+    Workload("transformer_small", _small_transformer, "adamw", 16, 600, 0.1),
+    Workload("dimmed_mnist_sgd", _dimmed, "sgd", 32, 1200),
+    Workload("slid_mnist_adamw", _slid, "adamw", 32, 500, 0.01),
 ]
 
 # These download their weights, and run only when named. Candidate rules were checked on them.

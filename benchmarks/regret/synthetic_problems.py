@@ -225,3 +225,32 @@ def waiting_times(data_dir: Path) -> Problem:
     waits = rng.exponential(np.exp(1 + np.tanh(x[:, 0] * x[:, 1]) + np.cos(x[:, 2] + x[:, 3])))
     data = (x, np.float32(np.minimum(waits, 8)), np.float32(waits < 8))
     return problem(MLP(1, (40, 20)), surprise, split(data))
+
+
+def preferences(data_dir: Path) -> Problem:
+    """Learns a reward from noisy choices between two items (Bradley and Terry, 1952)."""
+
+    def surprise(apply: Any, batch: Batch, key: jax.Array) -> jax.Array:
+        return cross_entropy(lambda pairs: apply(pairs)[..., 0], batch, key)
+
+    rng = np.random.default_rng(0)
+    pairs = rng.normal(size=(60_000, 2, 12)).astype(np.float32)
+    rewards = np.abs(pairs @ rng.normal(0, 0.4, (12, 10))) @ rng.normal(size=10)
+    choices = np.argmax(rewards + rng.gumbel(size=rewards.shape), axis=1)
+    model = nn.Sequential([nn.Dense(48), nn.gelu, nn.Dense(24), nn.gelu, nn.Dense(1)])
+    return problem(model, surprise, split((pairs, np.int32(choices))))
+
+
+def tags(data_dir: Path) -> Problem:
+    """Predicts 20 rare tags from a bag of 12 words, drawn from the topics that they name."""
+
+    def surprise(apply: Any, batch: Batch, key: jax.Array) -> jax.Array:
+        return optax.sigmoid_binary_cross_entropy(apply(batch[0]), batch[1]).sum(axis=1)
+
+    rng = np.random.default_rng(0)
+    topics = rng.zipf(1.3, (60_000, 3)) % 20
+    sources = np.take_along_axis(topics, rng.integers(0, 3, (len(topics), 12)), axis=1)
+    words = rng.integers(0, 400, (20, 200))[sources, rng.zipf(1.1, sources.shape) % 200]
+    labels = np.eye(20, dtype=np.float32)[topics].max(axis=1)
+    model = nn.Sequential([nn.Embed(400, 16), lambda x: x.mean(axis=1), MLP(20, (32,))])
+    return problem(model, surprise, split((np.int32(words), labels)))

@@ -11,6 +11,7 @@ from flax import linen as nn
 
 from benchmarks.regret.workload import Problem, images, own_loss, problem, split, squared_error
 from models import MLP
+from models.convolution import Conv
 from training.trainer import Batch
 
 
@@ -127,3 +128,27 @@ def masked_pixels(data_dir: Path) -> Problem:
     x = images("fashion_mnist", data_dir, 4)[0].reshape(-1, 49) * 2 - 1
     model = nn.Sequential([nn.Dense(64), nn.LayerNorm(), nn.gelu, MLP(49, (64,))])
     return problem(model, error, split((x,)))
+
+
+def triplets(data_dir: Path) -> Problem:
+    """Embeds an image nearer to its shifted copy than to another image."""
+
+    def margin(apply: Any, batch: Batch, key: jax.Array) -> jax.Array:
+        anchors, shifted = apply(batch[0]), apply(jnp.roll(batch[0], (1, 1), (1, 2)))
+        near, far = (
+            jnp.square(anchors - x).sum(axis=1) for x in (shifted, jnp.roll(shifted, 1, axis=0))
+        )
+        return nn.softplus(near - far + 1)
+
+    return problem(MLP(8, (48, 48)), margin, split(images("fashion_mnist", data_dir, 4)[:1]))
+
+
+def outlines(data_dir: Path) -> Problem:
+    """Marks the pixels that a garment covers, in a noisy image."""
+
+    def pixel_surprise(apply: Any, batch: Batch, key: jax.Array) -> jax.Array:
+        logits = apply(batch[0] + 0.3 * jax.random.normal(key, batch[0].shape))
+        return optax.sigmoid_binary_cross_entropy(logits, batch[0] > 0.1).mean(axis=(1, 2, 3))
+
+    model = nn.Sequential([Conv(8, 3, 1), nn.elu, Conv(8, 3, 1), nn.elu, nn.Dense(1)])
+    return problem(model, pixel_surprise, split(images("fashion_mnist", data_dir, 4)[:1]))
