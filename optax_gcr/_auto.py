@@ -8,19 +8,25 @@ import jax.numpy as jnp
 import optax
 from jax.typing import ArrayLike
 
-from optax_gcr._checks import check_inner, check_steps
+from optax_gcr._checks import check_flag, check_inner, check_steps
 from optax_gcr._inner import DESCENDS, UNKNOWN, orient, scale_leaf, zeros_like
-from optax_gcr._products import AxisName, tree_dot, widen
+from optax_gcr._products import AxisName, tree_dot, tree_size
 from optax_gcr._search import (
+    ENDING,
     MIN_STEPS,
+    OVER,
+    SEARCHING,
     SearchState,
     allow_heat,
     cast_vote,
     is_finite,
     make_plan,
     new_search,
+    next_phase,
+    outer_push,
     step_scale,
 )
+from optax_gcr._way import halve_way, push_along, restart_way, way_travelled
 
 _NAN_PATIENCE = 20  # steps in a row
 _SLOW_PERIOD = 8  # votes between readings of the radius, the decay's pull and the heat
@@ -54,12 +60,13 @@ def auto_gcr(
     inner: optax.GradientTransformation,
     total_steps: ArrayLike | None,
     *,
+    outer_momentum: bool = True,
     axis_name: AxisName = None,
 ) -> optax.GradientTransformationExtraArgs:
     """Finds the learning rate for an optimizer, and warms it up and decays it.
 
-    A step conflicts when its gradient says to undo the way travelled since early on. For the first
-    60% of the run, agreement raises the rate and conflict lowers it::
+    A step conflicts when its gradient says to undo the way travelled since early on. For a third
+    to 60% of the run, agreement raises the rate and conflict lowers it::
 
         vote = scale * <gradient, params - early_params>, over its root mean square
         log(scale) += gain * (lean * abs(vote) - vote)
@@ -74,6 +81,8 @@ def auto_gcr(
             zeros as parameters.
         total_steps: Calls to `update` in the whole run, at least 30. With `None` the search never
             ends and there is no final decay.
+        outer_momentum: Whether, after the search, each step also goes on along the recent way
+            travelled. With `False`, every update is a multiple of inner's.
         axis_name: The `shard_map` or `pmap` axis to sum dot products over.
 
     Returns:
@@ -93,12 +102,13 @@ def auto_gcr(
         >>> print(x.round())
         [30. 30.]
     """
-    return wrap_in_search(inner, total_steps, axis_name, None)
+    return wrap_in_search(inner, total_steps, outer_momentum, axis_name, None)
 
 
 def wrap_in_search(
     inner: optax.GradientTransformation,
     total_steps: ArrayLike | None,
+    outer_momentum: bool,
     axis_name: AxisName,
     view: Callable[[optax.Updates, Any, optax.Params], InnerView] | None,
     bounded: bool = False,
@@ -113,6 +123,8 @@ def wrap_in_search(
     if total_steps is not None:
         meaning = "the number of optimizer steps in the run (there is no learning rate to give)"
         check_steps("total_steps", total_steps, meaning, minimum=MIN_STEPS)
+    check_flag("outer_momentum", outer_momentum)
+    pushes = outer_momentum and total_steps is not None
 
     def init(params: optax.Params) -> AutoGCRState:
         return AutoGCRState(
@@ -137,11 +149,14 @@ def wrap_in_search(
                 return view(grads, state.inner_state, params)
 
         plan = make_plan(total_steps, state.steps_done, state.search.votes)
-        searching = jnp.where(plan.search_may_end, 0, state.search.searching)
-        search = state.search._replace(searching=searching)
-        # A loop of one turn or none writes in place; a `cond` would always copy.
-        turns = plan.way_starts_here.astype(jnp.int32)
-        origin = jax.lax.fori_loop(0, turns, lambda *_: params, state.origin)
+        search = state.search._replace(searching=next_phase(state.search, plan, pushes))
+        searching = search.searching == SEARCHING
+        # Once the search has no more use for the origin, it trails the parameters.
+        restarts = plan.way_starts_here | (state.search.searching == ENDING)
+        origin = restart_way(state.origin, params, restarts)
+        if pushes:  # before anything reads the origin, or XLA would copy it
+            halves = (search.searching == OVER) & (state.steps_done % plan.half_life == 0)
+            origin = halve_way(origin, params, halves, axis_name)
 
         def measure() -> tuple[jax.Array, jax.Array, SearchState]:
             if view is None:
@@ -173,11 +188,12 @@ def wrap_in_search(
         # Gradients that stay broken are a bug to show, as any other optimizer would.
         bad_steps = jnp.where(finite, 0, optax.safe_increment(state.bad_steps))
         factor = jnp.where(bad_steps > _NAN_PATIENCE, jnp.nan, scale * jnp.float32(orientation))
+        steps = jax.tree.map(lambda u: scale_leaf(u, factor), updates)
+        if pushes:
+            push = outer_push(search, plan, tree_size(params, axis_name))
+            steps = push_along(steps, way_travelled(params, origin), *push)
         steps_done = optax.safe_increment(state.steps_done)
-        return (
-            jax.tree.map(lambda u: scale_leaf(u, factor), updates),
-            AutoGCRState((), origin, orientation, steps_done, bad_steps, scale, search),
-        )
+        return steps, AutoGCRState((), origin, orientation, steps_done, bad_steps, scale, search)
 
     def update(
         updates: optax.Updates, state: AutoGCRState, params: Any = None, **extra_args: Any
@@ -216,7 +232,7 @@ def _measure_travel(
     """Returns `<gradient, way travelled>`, and `search` with its slow terms up to date."""
 
     def along_travel(tree: Any) -> jax.Array:
-        return _dot(tree, jax.tree.map(lambda p, o: widen(p) - widen(o), params, origin), axis_name)
+        return _dot(tree, way_travelled(params, origin), axis_name)
 
     def refresh() -> SearchState:
         seen, pull = look(), jnp.float32(0)

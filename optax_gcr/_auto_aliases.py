@@ -22,12 +22,13 @@ def auto_sgd(
     momentum: ArrayLike | None = None,
     nesterov: bool = False,
     weight_decay: ArrayLike = 0.0,
+    outer_momentum: bool = True,
     axis_name: AxisName = None,
 ) -> optax.GradientTransformationExtraArgs:
     """SGD with no learning rate.
 
-    `momentum` and `nesterov` are as in `optax.sgd`, and `total_steps` and `axis_name` as in
-    `auto_gcr`. `weight_decay` times the parameters is added to the gradient, as in PyTorch's SGD.
+    `momentum` and `nesterov` are as in `optax.sgd`. `weight_decay` times the parameters is added
+    to the gradient, as in PyTorch's SGD. The rest are as in `auto_gcr`.
     Prefer this to `auto_gcr(optax.sgd(...))`, which ends colder in long runs.
     """
     if momentum is not None:
@@ -43,7 +44,9 @@ def auto_sgd(
 
     inner = keep_dtypes(optax.chain(decay, optax.sgd(1.0, momentum, nesterov)))
     heat_factor = (1 + jnp.float32(0 if momentum is None else momentum)) / 2
-    return wrap_in_search(inner, total_steps, axis_name, view, heat_factor=heat_factor)
+    return wrap_in_search(
+        inner, total_steps, outer_momentum, axis_name, view, heat_factor=heat_factor
+    )
 
 
 def auto_adamw(
@@ -57,12 +60,13 @@ def auto_adamw(
     weight_decay: optax.ScalarOrSchedule = 1e-4,
     mask: Any = None,
     nesterov: bool = False,
+    outer_momentum: bool = True,
     axis_name: AxisName = None,
 ) -> optax.GradientTransformationExtraArgs:
     """AdamW with no learning rate.
 
-    `total_steps` and `axis_name` are as in `auto_gcr`, and the rest as in `optax.adamw`, except
-    that the moments of 16-bit parameters are float32. Prefer this to
+    `total_steps`, `outer_momentum` and `axis_name` are as in `auto_gcr`, and the rest as in
+    `optax.adamw`, except that the moments of 16-bit parameters are float32. Prefer this to
     `auto_gcr(optax.adamw(...))`, which cannot see the weight decay and so ends hotter.
     """
     check_fraction("b1", b1)
@@ -95,4 +99,4 @@ def auto_adamw(
         return InnerView(grads, (moments.mu, ratios), second / first**2, pulls, jnp.float32(rate))
 
     inner = keep_dtypes(optax.chain(adam, decay, optax.scale(-1)))
-    return wrap_in_search(inner, total_steps, axis_name, view, bounded=True)
+    return wrap_in_search(inner, total_steps, outer_momentum, axis_name, view, bounded=True)

@@ -40,6 +40,12 @@ def check_non_negative(name: str, value: Any) -> None:
     check_number(name, value, lambda x: 0 <= x < np.inf, "a finite number, 0 or more")
 
 
+def check_flag(name: str, value: Any) -> None:
+    """Checks a switch, which must be known while tracing."""
+    if not isinstance(value, bool):
+        raise ValueError(f"{name} must be True or False, got {value!r}.")
+
+
 def check_inner(inner: Any) -> optax.GradientTransformationExtraArgs:
     """Checks the wrapped optimizer, and returns it ready to take extra arguments."""
     if not isinstance(inner, optax.GradientTransformation):

@@ -52,6 +52,12 @@ def _sum_over_devices(dots: Sequence[jax.Array], axis_name: AxisName) -> list[ja
     return [jax.lax.psum(dot, own_axes) for dot, own_axes in zip(dots, split, strict=True)]
 
 
+def tree_size(tree: Any, axis_name: AxisName) -> jax.Array:
+    """Returns the number of entries, as a float."""
+    sizes = [jnp.full_like(x, float(jnp.size(x)), jnp.float32, ()) for x in jax.tree.leaves(tree)]
+    return sum_by_group(sizes, [0] * len(sizes), 1, axis_name)[0]
+
+
 def tree_dot(first: Any, second: Any, axis_name: AxisName) -> jax.Array:
     """Returns the dot product of two whole trees."""
     dots = leaf_dots(first, second)

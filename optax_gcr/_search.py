@@ -11,7 +11,13 @@ import optax
 from jax.typing import ArrayLike
 
 MIN_STEPS = 30
-_SEARCH_SHARE, _DECAY_SHARE = 0.6, 1 / 3  # of the run: its start and its end
+SEARCHING, ENDING, OVER = 1, 0, -1  # the phases, in their order
+_SEARCH_SHARE, _DECAY_SHARE = 0.6, 1 / 3  # of the run: its start, at the most, and its end
+_EARLY_SHARE, _EARLY_STEPS = 1 / 3, 50  # their sum is the shortest search
+_HALF_LIFE_SHARE, _HALF_LIFE_STEPS = 0.01, 30  # their sum is the way's half-life after the search
+_OUTER_MOMENTUM = 0.9
+_REACH = 3  # of a run, in lengths of a random walk with its steps
+_LONGEST_WAY = 0.1  # that an entry is pushed along, over the parameters' root mean square
 _DESCENT_SHARE = 0.05  # of the run: the first descent, which is then left out of the way travelled
 _OPEN_DESCENT = 50  # votes: the same for a run of unknown length
 _MOST_LEAN, _MOST_HEAT_SHARE = 0.42, 0.3  # the first in the shortest runs, the second in long ones
@@ -41,7 +47,7 @@ class SearchState(NamedTuple):
     vote_weight: jax.Array  # mean of the absolute votes
     last_vote: jax.Array
     vote_change: jax.Array  # mean of the absolute change from one vote to the next
-    searching: jax.Array  # 1 until the search is over
+    searching: jax.Array  # the phase
 
 
 class Plan(NamedTuple):
@@ -51,14 +57,16 @@ class Plan(NamedTuple):
     lean: jax.Array  # the excess of conflict over agreement at which the scale is at rest
     heat_share: jax.Array  # of the heat, which does not count as conflict
     decay: jax.Array
-    search_may_end: jax.Array
+    search_may_end: jax.Array  # if the scale has stopped rising
+    search_must_end: jax.Array
     way_starts_here: jax.Array
+    half_life: jax.Array  # steps between halvings of the way, once the search is over
 
 
 def new_search() -> SearchState:
     """Returns the state before the first vote."""
     floats = (jnp.zeros((), jnp.float32) for _ in SearchState._fields[1:-1])
-    return SearchState._make([jnp.zeros((), jnp.int32), *floats, jnp.ones((), jnp.int32)])
+    return SearchState._make([jnp.zeros((), jnp.int32), *floats, jnp.int32(SEARCHING)])
 
 
 def make_plan(total_steps: ArrayLike | None, steps_done: jax.Array, votes: jax.Array) -> Plan:
@@ -70,19 +78,33 @@ def make_plan(total_steps: ArrayLike | None, steps_done: jax.Array, votes: jax.A
         # With no decay to come, any step may be the last: plan far ahead and lean lower.
         horizon = 100 + 20 * voted
         no_heat, no_decay, restarts = jnp.float32(0), jnp.float32(1), votes == _OPEN_DESCENT
-        lean = _lean(horizon) - 0.1
-        return Plan(horizon, lean, no_heat, no_decay, jnp.array(False), at_start | restarts)
+        lean, never = _lean(horizon) - 0.1, jnp.array(False)
+        starts, half_life = at_start | restarts, jnp.int32(_HALF_LIFE_STEPS)
+        return Plan(horizon, lean, no_heat, no_decay, never, never, starts, half_life)
     total = jnp.asarray(total_steps).astype(jnp.int32)
     horizon = total.astype(jnp.float32)
     share_left = (total - steps_done).astype(jnp.float32) / horizon
     decay = jnp.clip(share_left / _DECAY_SHARE, _FINAL_SHARE, 1)
+
+    def steps(share: float) -> jax.Array:
+        return jnp.round(share * horizon).astype(jnp.int32)
+
     # Steps without a gradient teach nothing, so too many of them prolong the search.
-    planned = jnp.round(_SEARCH_SHARE * horizon).astype(jnp.int32)
-    may_end = (steps_done >= planned) & (votes >= planned // 2)
-    descent = jnp.round(_DESCENT_SHARE * horizon).astype(jnp.int32)
-    lean = _lean(horizon)
+    informed = votes >= steps(_SEARCH_SHARE) // 2
+    may_end = informed & (steps_done >= steps(_EARLY_SHARE) + _EARLY_STEPS)
+    must_end = informed & (steps_done >= steps(_SEARCH_SHARE))
+    descent, lean = steps(_DESCENT_SHARE), _lean(horizon)
     heat_share = jnp.where(votes > descent, _MOST_HEAT_SHARE * (1 - lean / _MOST_LEAN), 0)
-    return Plan(horizon, lean, heat_share, decay, may_end, at_start | (votes == descent))
+    starts, half_life = at_start | (votes == descent), steps(_HALF_LIFE_SHARE) + _HALF_LIFE_STEPS
+    return Plan(horizon, lean, heat_share, decay, may_end, must_end, starts, half_life)
+
+
+def next_phase(search: SearchState, plan: Plan, ends_early: bool) -> jax.Array:
+    """Returns this step's phase. With `ends_early`, a search whose scale has settled is ended."""
+    settled = search.log_scale <= jnp.log(search.found_scale)
+    ends = plan.search_must_end | (plan.search_may_end & settled & ends_early)
+    phase = jnp.select([search.searching != SEARCHING, ends], [OVER, ENDING], SEARCHING)
+    return phase.astype(jnp.int32)
 
 
 def _lean(horizon: jax.Array) -> jax.Array:
@@ -180,7 +202,7 @@ def is_finite(search: SearchState) -> jax.Array:
 
 def step_scale(search: SearchState, plan: Plan, update_norm: jax.Array) -> jax.Array:
     """Returns the factor for an update of this norm: 0 before the first vote."""
-    scale = jnp.where(search.searching == 1, jnp.exp(search.log_scale), search.found_scale)
+    scale = jnp.where(search.searching == SEARCHING, jnp.exp(search.log_scale), search.found_scale)
     longest = jnp.minimum(
         _LONGEST_STEP * _step_unit(search, plan),
         _STEP_HEADROOM * search.found_scale * search.update_size,
@@ -189,3 +211,13 @@ def step_scale(search: SearchState, plan: Plan, update_norm: jax.Array) -> jax.A
         scale, longest / jnp.where(update_norm > 0, update_norm, 1e-30)
     )
     return jnp.where(jnp.isfinite(update_norm), scale, 0)
+
+
+def outer_push(search: SearchState, plan: Plan, entries: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Returns the share of the way that is added to this step, and the limit on its entries."""
+    # At a steady speed, the way is between one and two half-lives of steps long.
+    share = plan.decay * _OUTER_MOMENTUM / (1.5 * plan.half_life.astype(jnp.float32))
+    # Fine-tuning moves far less than the radius, and must not be pushed that far.
+    reach = _REACH * search.found_scale * search.update_size * jnp.sqrt(plan.horizon)
+    limit = _LONGEST_WAY * jnp.minimum(search.radius, reach) / jnp.sqrt(entries)
+    return jnp.where(search.searching == OVER, share, 0), limit

@@ -1,4 +1,4 @@
-"""Files that release 0.1.0 wrote, which every later release must open. Never write them again."""
+"""Files that releases wrote, which every later one must open. Never write them again."""
 
 import json
 import shutil
@@ -50,6 +50,20 @@ def test_optimizer_state(name):
     chex.assert_trees_all_equal_shapes_and_dtypes(state, tx.init(PARAMS))
     _, state = jax.jit(tx.update)(PARAMS, state, PARAMS)
     assert 0 < gcr.gcr_metrics(state)["conflict_rate"] <= 1
+
+
+@pytest.mark.parametrize(("release", "pushes"), [("0.3.0", False), ("0.4.0", True)])
+def test_state_after_the_search(release, pushes):
+    """Both took 65 steps. The first kept its early origin, which must not be pushed away from."""
+    tx = gcr.auto_sgd(100)
+    template = {"params": PARAMS, "state": tx.init(PARAMS)}
+    saved = (STORED / "states" / f"after_search_{release}.msgpack").read_bytes()
+    restored = serialization.from_bytes(template, saved)
+    updates, state = jax.jit(tx.update)(PARAMS, restored["state"], restored["params"])
+    metrics = gcr.gcr_metrics(state)
+    assert not metrics["searching"]
+    assert metrics["found_lr"] == restored["state"].search.found_scale
+    assert np.allclose(updates["head"]["w"], -metrics["lr_scale"]) != pushes
 
 
 def test_finished_run():

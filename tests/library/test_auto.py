@@ -205,7 +205,7 @@ def test_auto_adamw_without_decay_is_wrapped_adam():
 
 @pytest.mark.parametrize("momentum", [None, 0.8])
 def test_the_heat_is_the_conflict_of_parameters_that_jitter_about_a_minimum(momentum):
-    tx = gcr.auto_sgd(4000, momentum=momentum)
+    tx = gcr.auto_sgd(4000, momentum=momentum, outer_momentum=False)
 
     def step(carry, key):
         x, state = carry

@@ -21,6 +21,7 @@ from jax.sharding import PartitionSpec as P
 import optax_gcr as gcr
 
 STEPS = 8  # two ends of three-step epochs
+PAST_SEARCH = 36  # of 40: the way has started again, and been halved
 INT32_MAX = 2**31 - 1
 
 
@@ -165,7 +166,9 @@ def test_every_dtype_carries_through_scan_and_cond(case, x64):
             update = partial(tx.update, grads, state, params)
             return jax.lax.cond(grads["float32"]["w"][0] != 0, update, lambda: (grads, state))
 
-        _, state, updates = scan(optax.GradientTransformation(tx.init, guarded), params)
+        grads = make_grads(params, PAST_SEARCH)
+        _, state, updates = scan(optax.GradientTransformation(tx.init, guarded), params, grads)
+        chex.assert_tree_all_finite(updates)
         chex.assert_trees_all_equal_dtypes(updates, params)
         assert gcr.gcr_metrics(state)["lr_scale"].dtype == jnp.float32
         assert_adapted(state)
@@ -315,7 +318,7 @@ def test_no_model_sized_copy(case):
     copies = partial(re.findall, r"\[512,300\]\S* copy\(")
     assert "[512,300]" in text
     assert not copies(text[text.index("\nENTRY") :])
-    assert len(copies(text)) == case.searches  # the origin's, in a loop that runs only early on
+    assert len(copies(text)) == case.searches  # the origin's, in a loop that seldom runs
 
 
 @pytest.mark.cpu
@@ -337,7 +340,7 @@ def shard(tree, mesh, leading=()):
 @pytest.mark.cpu
 def test_eight_devices_equal_one(case, axis_type):
     tx, params = case(), make_params()
-    grads = make_grads(params)
+    grads = make_grads(params, PAST_SEARCH)
     expected, _, _ = scan(tx, params, grads)
     mesh = jax.make_mesh((8,), ("x",), axis_types=(axis_type,))
     with jax.set_mesh(mesh):
@@ -369,7 +372,8 @@ def test_split_gradients_give_one_decision(case, mapper):
     if mapper == "pmap":  # it splits every leaf; `shard_map` also gets a replicated one
         del params["dense"]["bias"]
     rng = np.random.default_rng(1)
-    grads = jax.tree.map(lambda g: g * np.float32(rng.normal(size=g.shape)), make_grads(params))
+    grads = make_grads(params, PAST_SEARCH)
+    grads = jax.tree.map(lambda g: g * np.float32(rng.normal(size=g.shape)), grads)
 
     def run(tx, params, grads):
         trained, state, _ = scan(tx, params, grads)
@@ -467,7 +471,7 @@ def test_logged_scale_is_the_applied_one(case):
 
 def test_restored_mid_epoch_continues_bit_for_bit(case, tmp_path):
     tx, params = case(), make_params()
-    grads = make_grads(params)
+    grads = make_grads(params, PAST_SEARCH)
     params, state, _ = scan(tx, params, nth(grads, slice(4)))
     with ocp.StandardCheckpointer() as checkpointer:
         checkpointer.save(tmp_path / "state", state)

@@ -1,0 +1,57 @@
+"""The way travelled from an origin, and the outer momentum that pushes along it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from optax_gcr._products import AxisName, tree_dot, widen
+
+
+def way_travelled(params: optax.Params, origin: optax.Params) -> optax.Updates:
+    """Returns `params - origin`, at float32 or wider."""
+    return jax.tree.map(lambda p, o: widen(p) - widen(o), params, origin)
+
+
+def restart_way(origin: optax.Params, params: optax.Params, is_due: jax.Array) -> optax.Params:
+    """Moves the origin to the parameters, if that is due."""
+    return _in_place(is_due, lambda _: params, origin)
+
+
+def halve_way(
+    origin: optax.Params, params: optax.Params, is_due: jax.Array, axis_name: AxisName
+) -> optax.Params:
+    """Halves the way, if that is due, and turns round the part of it that points away from 0."""
+
+    def halve(origin: optax.Params) -> optax.Params:
+        # Pushing outwards only makes a network surer of itself, and it overfits sooner. Turned
+        # round, the old growth about cancels the new.
+        growth = tree_dot(way_travelled(params, origin), params, axis_name)
+        outward = growth / jnp.maximum(tree_dot(params, params, axis_name), 1e-30)
+        with jax.numpy_dtype_promotion("standard"):
+            return jax.tree.map(
+                lambda o, p: (o / 2 + (0.5 + outward) * widen(p)).astype(o.dtype), origin, params
+            )
+
+    return _in_place(is_due, halve, origin)
+
+
+def _in_place(is_due: jax.Array, change: Callable[[Any], Any], tree: Any) -> Any:
+    # A loop of one turn or none writes in place; a `cond` would always copy.
+    return jax.lax.fori_loop(0, is_due.astype(jnp.int32), lambda _, old: change(old), tree)
+
+
+def push_along(
+    steps: optax.Updates, way: optax.Updates, share: jax.Array, limit: jax.Array
+) -> optax.Updates:
+    """Adds a share of the way to the steps. Each entry of the way counts as at most `limit`."""
+
+    def push(step: jax.Array, travel: jax.Array) -> jax.Array:
+        pushed = widen(step) + share * jnp.sign(travel) * jnp.minimum(jnp.abs(travel), limit)
+        # An entry that inner leaves alone may be frozen, or set by something else.
+        return jnp.where(step == 0, step, pushed.astype(step.dtype))
+
+    with jax.numpy_dtype_promotion("standard"):
+        return jax.tree.map(push, steps, way)

@@ -1,0 +1,127 @@
+"""What `auto_*` adds to inner's update once the search is over."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+import optax_gcr as gcr
+
+STEPS, ENTRIES = 1500, 200
+START = np.resize(np.float32([1, -1]), ENTRIES)
+SIDEWAYS = np.ones(ENTRIES, np.float32)  # at right angles to START
+
+
+def run(gradient, start=START, meddle=lambda x, index: x, **options):
+    """Returns the path, what each update holds beside the scaled gradient, and the metrics."""
+    tx = gcr.auto_sgd(STEPS, **options)
+
+    def step(carry, index):
+        x, state = carry
+        grad = gradient(x, index)
+        update, state = tx.update(grad, state, x)
+        metrics = gcr.gcr_metrics(state)
+        return (meddle(x + update, index), state), (x, update + metrics["lr_scale"] * grad, metrics)
+
+    return jax.lax.scan(step, (start, tx.init(start)), jnp.arange(STEPS))[1]
+
+
+def valley(floor, walls_at=START):
+    """Half of the entries sit between steep, noisy walls. The rest have a faint, steady slope."""
+    is_wall = np.arange(ENTRIES) < ENTRIES // 2
+
+    def gradient(x, index):
+        noise = jax.random.normal(jax.random.key(index), x.shape)
+        return jnp.where(is_wall, x - walls_at + noise, -floor)
+
+    return gradient
+
+
+def speed_up(gradient):
+    """Returns how far the floor's entries go after the search, over how far the gradient says."""
+    path, _, metrics = run(gradient)
+    late = slice(int(metrics["searching"].sum()), None)
+    plain = -metrics["lr_scale"][late].sum() * gradient(START, 0)[-1]
+    return (path[-1, -1] - path[late][0, -1]) / plain
+
+
+def test_it_speeds_up_a_slow_drift():
+    assert 2 < speed_up(valley(1e-3 * SIDEWAYS)) < 10
+
+
+def test_it_barely_speeds_up_growth():
+    path, pushes, metrics = run(lambda x, _: -START * 1e-3)
+    late = ~metrics["searching"]
+    assert abs(pushes[late, 0].sum()) < 0.2 * (path[-1, 0] - path[late][0, 0])
+
+
+def test_there_is_none_in_the_search_or_when_turned_off():
+    gradient = valley(1e-3 * SIDEWAYS)
+    _, pushes, metrics = run(gradient)
+    assert np.abs(pushes[metrics["searching"]]).max() < 1e-7 < np.abs(pushes).max() / 100
+    _, pushes, metrics = run(gradient, outer_momentum=False)
+    assert np.abs(pushes).max() < 1e-7
+    assert metrics["searching"].sum() == 0.6 * STEPS
+
+
+def test_a_search_ends_early_only_if_its_rate_has_settled():
+    settled = run(valley(0.0))[2]["searching"].sum()
+    fading = run(lambda x, index: SIDEWAYS * 0.999**index)[2]["searching"].sum()
+    assert (settled, fading) == (STEPS / 3 + 50, 0.6 * STEPS)
+
+
+def test_an_entry_that_something_else_sets_is_not_pushed():
+    gradient = valley(1e-3 * SIDEWAYS)
+    _, pushes, _ = run(
+        lambda x, index: gradient(x, index).at[-1].set(0), meddle=lambda x, _: x.at[-1].add(1e-3)
+    )
+    assert not pushes[:, -1].any()
+    assert pushes[:, -2].any()
+
+
+@jax.jit
+def pushed_after(jump):
+    def meddle(x, index):
+        return x + jnp.where(index == 700, jnp.resize(jump, ENTRIES), 0)
+
+    return run(valley(1e-9 * SIDEWAYS), meddle=meddle)[1].sum(axis=0)
+
+
+@given(arrays(np.float32, 4, elements=st.floats(-8, 8, width=32)))
+def test_weights_that_are_replaced_late_are_not_thrown_further(jump):
+    assert np.abs(pushed_after(jump)).max() < 0.5
+
+
+def test_fine_tuning_is_pushed_in_proportion_to_its_steps():
+    # Steps on large weights that are at rest but for a few, late, replaced ones.
+    def pushed(size):
+        start, jump = size * START, 0.2 * size * (np.arange(ENTRIES) == ENTRIES - 1)
+        gradient = valley(1e-9 * SIDEWAYS, walls_at=start)
+        return run(gradient, start, lambda x, index: x + jump * (index == 950))[1][:, -1].max()
+
+    assert pushed(1000) < 3 * pushed(100)
+
+
+def test_it_lowers_the_loss_of_an_ill_conditioned_regression():
+    curvature = np.logspace(0, -4, ENTRIES, dtype=np.float32)
+
+    def gradient(x, index):
+        noise = 0.1 * jax.random.normal(jax.random.key(index), x.shape)
+        return curvature * (x - START - SIDEWAYS) + jnp.sqrt(curvature) * noise
+
+    on, off = (
+        curvature @ jnp.square(run(gradient, outer_momentum=flag)[0][-1] - START - SIDEWAYS)
+        for flag in (True, False)
+    )
+    assert on < 0.9 * off
+
+
+def test_it_is_a_switch_and_adds_no_stored_hyperparameter():
+    with pytest.raises(ValueError, match="outer_momentum must be True or False"):
+        gcr.auto_adamw(100, outer_momentum=0.5)
+    state = optax.inject_hyperparams(gcr.auto_sgd)(100).init(START)
+    assert set(state.hyperparams) == {"total_steps", "weight_decay"}
