@@ -17,8 +17,6 @@ from benchmarks.timing import hardware, race, seconds
 from models import MLP, ResNet18
 from training import cli
 
-_RUN_STEPS = 50
-
 
 def _shapes(model: Any, *image: int) -> optax.Params:
     return jax.eval_shape(model.init, jax.random.key(0), jnp.zeros((1, *image)))["params"]
@@ -29,18 +27,19 @@ TREES: dict[str, Callable[[], optax.Params]] = {
     "tiny": lambda: _shapes(MLP(10, (32,)), 8, 8, 1),
     "1000_leaves": lambda: [jax.ShapeDtypeStruct((32, 32), jnp.float32)] * 1000,
 }
-OPTIMIZERS = {
-    "sgd": optax.sgd(0.1),
-    "momentum sgd": optax.sgd(0.1, 0.9),
-    "schedule_free_sgd": contrib.schedule_free_sgd(0.1),
-    "adagcr": gcr.adagcr(0.1, 10),
-    "with_gcr(sgd)": gcr.with_gcr(optax.sgd(0.1), 10),
-    "auto_sgd": gcr.auto_sgd(_RUN_STEPS),
-    "adamw": optax.adamw(1e-3),
-    "prodigy": contrib.prodigy(),
-    "mechanize(adamw)": contrib.mechanize(optax.adamw(1.0)),
-    "auto_adamw": gcr.auto_adamw(_RUN_STEPS),
-    "auto_gcr(adamw)": gcr.auto_gcr(optax.adamw(1.0), _RUN_STEPS),
+OPTIMIZERS: dict[str, Callable[[int], optax.GradientTransformation]] = {
+    "sgd": lambda _: optax.sgd(0.1),
+    "momentum sgd": lambda _: optax.sgd(0.1, 0.9),
+    "schedule_free_sgd": lambda _: contrib.schedule_free_sgd(0.1),
+    "adagcr": lambda _: gcr.adagcr(0.1, 10),
+    "with_gcr(sgd)": lambda _: gcr.with_gcr(optax.sgd(0.1), 10),
+    "auto_sgd": gcr.auto_sgd,
+    "adamw": lambda _: optax.adamw(1e-3),
+    "prodigy": lambda _: contrib.prodigy(),
+    "mechanize(adamw)": lambda _: contrib.mechanize(optax.adamw(1.0)),
+    "auto_adamw": gcr.auto_adamw,
+    "auto_adamw(outer_momentum=False)": partial(gcr.auto_adamw, outer_momentum=False),
+    "auto_gcr(adamw)": partial(gcr.auto_gcr, optax.adamw(1.0)),
 }
 
 
@@ -51,13 +50,15 @@ def _bytes(tree: Any) -> int:
 class _WholeRun:
     """A compiled step, called over a whole run from a new state, so that every phase counts."""
 
-    def __init__(self, optimizer: optax.GradientTransformation, params: Any, grads: Any) -> None:
+    def __init__(self, name: str, steps: int, params: Any, grads: Any) -> None:
+        optimizer = OPTIMIZERS[name](steps)
+
         def step(params: Any, state: Any, grads: Any) -> tuple[Any, Any]:
             updates, state = optimizer.update(grads, state, params)
             return optax.apply_updates(params, updates), state
 
         self._start = jax.device_get((params, optimizer.init(params)))
-        self._grads = grads
+        self._grads, self._steps = grads, steps
         self._step = jax.jit(step, donate_argnums=(0, 1))
         self.state_bytes = _bytes(self._start[1])
         self.compile_seconds = seconds(lambda: self._step(*self.prepare(), grads[0]))
@@ -66,7 +67,7 @@ class _WholeRun:
         return jax.block_until_ready(jax.tree.map(jnp.array, self._start))
 
     def __call__(self, carry: Any) -> Any:
-        for index in range(_RUN_STEPS):
+        for index in range(self._steps):
             carry = self._step(*carry, self._grads[index % 2])
         return carry
 
@@ -82,13 +83,15 @@ def _memory_bandwidth() -> float:
     return 2 * _bytes(arrays) / race({"add": work}, rounds=9)["add"]
 
 
-def _table(shapes: optax.Params, names: list[str], rounds: int) -> str:
+def _table(shapes: optax.Params, names: list[str], steps: int, rounds: int) -> str:
     rng = np.random.default_rng(0)
-    params, *grads = (
+    params, gradient = (
         jax.tree.map(lambda x: jnp.asarray(rng.standard_normal(x.shape, np.float32)), shapes)
-        for _ in range(3)
+        for _ in range(2)
     )
-    runs = {name: _WholeRun(OPTIMIZERS[name], params, grads) for name in names}
+    # They cancel, as noise does, so `auto_*`'s rate settles and a long run's search ends early.
+    grads = gradient, jax.tree.map(jnp.negative, gradient)
+    runs = {name: _WholeRun(name, steps, params, grads) for name in names}
     times = np.median(
         [[seconds(partial(run, run.prepare())) for run in runs.values()] for _ in range(rounds)],
         axis=0,
@@ -97,7 +100,7 @@ def _table(shapes: optax.Params, names: list[str], rounds: int) -> str:
     rows = [
         [
             name,
-            f"{1e3 * time / _RUN_STEPS:.3g}",
+            f"{1e3 * time / steps:.3g}",
             f"{run.compile_seconds:.1f}",
             f"{run.state_bytes / size:.1f}",
         ]
@@ -109,15 +112,16 @@ def _table(shapes: optax.Params, names: list[str], rounds: int) -> str:
 def main(
     tree: Annotated[list[str] | None, Option(help=", ".join(TREES), show_default="all")] = None,
     optimizer: Annotated[list[str] | None, Option(show_default="all")] = None,
+    steps: Annotated[int, Option(min=30, help="In a run.")] = 50,
     rounds: Annotated[int, Option(min=1)] = 5,
 ) -> None:
-    """Time optimizer steps: the median over rounds of the mean over a 50-step run."""
+    """Time optimizer steps: the median over rounds of the mean over a whole run."""
     cli.check_known("--tree", tree or [], TREES)
     cli.check_known("--optimizer", optimizer or [], OPTIMIZERS)
     print(f"{hardware()}; memory bandwidth {_memory_bandwidth() / 1e9:.0f} GB/s")
     for name in tree or TREES:
         print(f"\n{name}\n")
-        print(_table(TREES[name](), optimizer or list(OPTIMIZERS), rounds), flush=True)
+        print(_table(TREES[name](), optimizer or list(OPTIMIZERS), steps, rounds), flush=True)
 
 
 if __name__ == "__main__":

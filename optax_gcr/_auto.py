@@ -72,7 +72,8 @@ def auto_gcr(
         log(scale) += gain * (lean * abs(vote) - vote)
 
     The rate found is held, falls linearly to 1% over the last third, and stays there past
-    `total_steps`. `update` needs `params`. A stray gradient that is not finite does no harm.
+    `total_steps`. After the search, an outer momentum speeds up what slow, steady drift there is.
+    `update` needs `params`. A stray gradient that is not finite does no harm.
 
     Args:
         inner: The optimizer that gives the direction, such as `optax.scale_by_adam()`. Its rate

@@ -28,8 +28,8 @@ def auto_sgd(
     """SGD with no learning rate.
 
     `momentum` and `nesterov` are as in `optax.sgd`. `weight_decay` times the parameters is added
-    to the gradient, as in PyTorch's SGD. The rest are as in `auto_gcr`.
-    Prefer this to `auto_gcr(optax.sgd(...))`, which ends colder in long runs.
+    to the gradient, as in PyTorch's SGD. The rest are as in `auto_gcr`. Prefer this to
+    `auto_gcr(optax.sgd(...))`, which ends colder in long runs.
     """
     if momentum is not None:
         check_fraction("momentum", momentum)

@@ -23,10 +23,10 @@ def restart_way(origin: optax.Params, params: optax.Params, is_due: jax.Array) -
 def halve_way(
     origin: optax.Params, params: optax.Params, is_due: jax.Array, axis_name: AxisName
 ) -> optax.Params:
-    """Halves the way, if that is due, and turns round the part of it that points away from 0."""
+    """Halves the way, if that is due, and turns round its part along the parameters."""
 
     def halve(origin: optax.Params) -> optax.Params:
-        # Pushing outwards only makes a network surer of itself, and it overfits sooner. Turned
+        # Pushing the norm up only makes a network surer of itself, and it overfits sooner. Turned
         # round, the old growth about cancels the new.
         growth = tree_dot(way_travelled(params, origin), params, axis_name)
         outward = growth / jnp.maximum(tree_dot(params, params, axis_name), 1e-30)

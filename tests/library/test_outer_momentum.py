@@ -97,7 +97,7 @@ def test_weights_that_are_replaced_late_are_not_thrown_further(jump):
 
 
 def test_fine_tuning_is_pushed_in_proportion_to_its_steps():
-    # Steps on large weights that are at rest but for a few, late, replaced ones.
+    # The steps are the same size for both, and one weight is replaced late.
     def pushed(size):
         start, jump = size * START, 0.2 * size * (np.arange(ENTRIES) == ENTRIES - 1)
         gradient = valley(1e-9 * SIDEWAYS, walls_at=start)
