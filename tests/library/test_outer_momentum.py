@@ -14,6 +14,7 @@ import optax_gcr as gcr
 STEPS, ENTRIES = 1500, 200
 START = np.resize(np.float32([1, -1]), ENTRIES)
 SIDEWAYS = np.ones(ENTRIES, np.float32)  # at right angles to START
+IS_WALL = np.arange(ENTRIES) < ENTRIES // 2
 
 
 def run(gradient, start=START, meddle=lambda x, index: x, **options):
@@ -32,31 +33,26 @@ def run(gradient, start=START, meddle=lambda x, index: x, **options):
 
 def valley(floor, walls_at=START):
     """Half of the entries sit between steep, noisy walls. The rest have a faint, steady slope."""
-    is_wall = np.arange(ENTRIES) < ENTRIES // 2
 
     def gradient(x, index):
         noise = jax.random.normal(jax.random.key(index), x.shape)
-        return jnp.where(is_wall, x - walls_at + noise, -floor)
+        return jnp.where(IS_WALL, x - walls_at + noise, -floor)
 
     return gradient
 
 
-def speed_up(gradient):
+def speed_up(direction):
     """Returns how far the floor's entries go after the search, over how far the gradient says."""
-    path, _, metrics = run(gradient)
-    late = slice(int(metrics["searching"].sum()), None)
-    plain = -metrics["lr_scale"][late].sum() * gradient(START, 0)[-1]
-    return (path[-1, -1] - path[late][0, -1]) / plain
-
-
-def test_it_speeds_up_a_slow_drift():
-    assert 2 < speed_up(valley(1e-3 * SIDEWAYS)) < 10
-
-
-def test_it_barely_speeds_up_growth():
-    path, pushes, metrics = run(lambda x, _: -START * 1e-3)
+    start = np.where(IS_WALL, 0, START)
+    path, _, metrics = run(valley(1e-3 * direction, walls_at=start), start)
     late = ~metrics["searching"]
-    assert abs(pushes[late, 0].sum()) < 0.2 * (path[-1, 0] - path[late][0, 0])
+    gone = ((path[-1] - path[late][0]) * direction)[~IS_WALL].mean()
+    return gone / (1e-3 * metrics["lr_scale"][late].sum())
+
+
+def test_it_speeds_up_a_slow_drift_but_barely_a_growth():
+    assert 3 < speed_up(SIDEWAYS) < 10
+    assert 1 < speed_up(START) < 1.5
 
 
 def test_there_is_none_in_the_search_or_when_turned_off():
