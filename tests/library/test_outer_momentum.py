@@ -43,11 +43,11 @@ def valley(floor, walls_at=START):
 
 def speed_up(direction):
     """Returns how far the floor's entries go after the search, over how far the gradient says."""
-    start = np.where(IS_WALL, 0, START)
-    path, _, metrics = run(valley(1e-3 * direction, walls_at=start), start)
+    start = np.where(IS_WALL, 0, 30 * START)  # far larger than the jitter, which reads as growth
+    path, _, metrics = run(valley(0.01 * direction, walls_at=start), start)
     late = ~metrics["searching"]
     gone = ((path[-1] - path[late][0]) * direction)[~IS_WALL].mean()
-    return gone / (1e-3 * metrics["lr_scale"][late].sum())
+    return gone / (0.01 * metrics["lr_scale"][late].sum())
 
 
 def test_it_speeds_up_a_slow_drift_but_barely_a_growth():
