@@ -22,8 +22,8 @@ _DESCENT_SHARE = 0.05  # of the run: the first descent, which is then left out o
 _OPEN_DESCENT = 50  # votes: the same for a run of unknown length
 _MOST_LEAN, _MOST_HEAT_SHARE = 0.42, 0.3  # the first in the shortest runs, the second in long ones
 _FINAL_SHARE = 0.01  # of the scale found: what is left from `total_steps` on
-# Limits on a step's length, in units of radius / sqrt(horizon). A random walk with steps of one
-# unit covers one radius over the run.
+# Limits on a step's length, in units of radius / sqrt(walk). A random walk with steps of one
+# unit covers one radius.
 _FIRST_STEP, _TYPICAL_STEP, _LONGEST_STEP = 0.01, 2.8, 5.6
 # How far the scale, and one step's length, may exceed their means so far. Too high a rate gives no
 # warning without noise, and momentum carries the one huge gradient that follows for many steps.
@@ -54,6 +54,7 @@ class Plan(NamedTuple):
     """What the run's length implies for one step."""
 
     horizon: jax.Array
+    walk: jax.Array  # steps in the random walk that sets the limits on a step's length
     lean: jax.Array  # the excess of conflict over agreement at which the scale is at rest
     heat_share: jax.Array  # of the heat, which does not count as conflict
     decay: jax.Array
@@ -80,7 +81,8 @@ def make_plan(total_steps: ArrayLike | None, steps_done: jax.Array, votes: jax.A
         no_heat, no_decay, restarts = jnp.float32(0), jnp.float32(1), votes == _OPEN_DESCENT
         lean, never = _lean(horizon) - 0.1, jnp.array(False)
         starts, half_life = at_start | restarts, jnp.int32(_HALF_LIFE_STEPS)
-        return Plan(horizon, lean, no_heat, no_decay, never, never, starts, half_life)
+        walk = horizon + 4000  # the long steps that a short run needs can kill a network
+        return Plan(horizon, walk, lean, no_heat, no_decay, never, never, starts, half_life)
     total = jnp.asarray(total_steps).astype(jnp.int32)
     horizon = total.astype(jnp.float32)
     share_left = (total - steps_done).astype(jnp.float32) / horizon
@@ -96,7 +98,7 @@ def make_plan(total_steps: ArrayLike | None, steps_done: jax.Array, votes: jax.A
     descent, lean = steps(_DESCENT_SHARE), _lean(horizon)
     heat_share = jnp.where(votes > descent, _MOST_HEAT_SHARE * (1 - lean / _MOST_LEAN), 0)
     starts, half_life = at_start | (votes == descent), steps(_HALF_LIFE_SHARE) + _HALF_LIFE_STEPS
-    return Plan(horizon, lean, heat_share, decay, may_end, must_end, starts, half_life)
+    return Plan(horizon, horizon, lean, heat_share, decay, may_end, must_end, starts, half_life)
 
 
 def next_phase(search: SearchState, plan: Plan, ends_early: bool) -> jax.Array:
@@ -192,7 +194,7 @@ def _trust(search: SearchState, upward: jax.Array, update_norm: jax.Array) -> ja
 
 
 def _step_unit(search: SearchState, plan: Plan) -> jax.Array:
-    return search.radius / jnp.sqrt(plan.horizon)
+    return search.radius / jnp.sqrt(plan.walk)
 
 
 def is_finite(search: SearchState) -> jax.Array:

@@ -272,6 +272,29 @@ def test_open_ended_run_keeps_up_with_constant_rates():
     assert metrics["searching"].all()
 
 
+def test_an_open_ended_run_starts_gently_enough_for_a_loss_that_can_blow_up():
+    model, x = MLP(8, (48, 48)), jnp.asarray(DIGITS.x_train)
+    tx = gcr.auto_sgd(None, momentum=0.9)
+
+    def triplet_loss(params, x):
+        anchors, shifted = (model.apply(params, x) for x in (x, jnp.roll(x, (1, 1), (1, 2))))
+        near, far = (jnp.square(anchors - y).sum(1) for y in (shifted, jnp.roll(shifted, 1, 0)))
+        return jax.nn.softplus(near - far + 1).mean()
+
+    def step(carry, rows):
+        params, state = carry
+        updates, state = tx.update(jax.grad(triplet_loss)(params, x[rows]), state, params)
+        return (optax.apply_updates(params, updates), state), None
+
+    @jax.jit
+    def run(seed):
+        params = model.init(jax.random.key(seed), x[:1])
+        (params, _), _ = jax.lax.scan(step, (params, tx.init(params)), shuffled(300, 16))
+        return triplet_loss(params, x)
+
+    assert all(run(seed) < 0.5 for seed in range(12))  # 1.31 once the units are dead
+
+
 def test_an_open_ended_run_leaves_its_first_descent_out_of_the_way():
     tx, path = gcr.auto_sgd(None), [jnp.zeros(())]
     state, update = tx.init(path[0]), jax.jit(tx.update)
