@@ -188,9 +188,9 @@ def test_weight_decay_that_outweighs_the_gradient_does_not_flip_the_sign():
 
 def test_loss_scale_and_inner_rate_and_sign_change_nothing():
     batches = shuffled(300)
-    expected, metrics = train(gcr.auto_sgd(300, momentum=0.9), batches)
+    expected, metrics = train(gcr.auto_sgd(300, momentum=0.9, outer_momentum=False), batches)
     for rate, factor in [(1.0, 2.0**30), (1.0, 2.0**-30), (2.0**-20, 1.0), (-64.0, 1.0)]:
-        tx = gcr.auto_gcr(optax.sgd(rate, 0.9), 300)
+        tx = gcr.auto_gcr(optax.sgd(rate, 0.9), 300, outer_momentum=False)
         loss, changed = train(tx, batches, grad_factors=np.full(300, factor))
         found = changed["found_lr"] * abs(rate) * factor
         np.testing.assert_allclose(found, metrics["found_lr"], rtol=5e-3)

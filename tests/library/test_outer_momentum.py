@@ -116,6 +116,13 @@ def test_it_lowers_the_loss_of_an_ill_conditioned_regression():
     assert on < 0.9 * off
 
 
+@pytest.mark.parametrize("factor", [2.0**30, 2.0**-30])
+def test_the_scale_of_a_smooth_loss_changes_nothing(factor):
+    gradient = valley(1e-3 * SIDEWAYS)
+    scaled, plain = (run(lambda x, i, f=f: f * gradient(x, i))[0][-1] for f in (factor, 1.0))
+    np.testing.assert_allclose(scaled, plain, atol=1e-4)
+
+
 def test_it_is_a_switch_and_adds_no_stored_hyperparameter():
     with pytest.raises(ValueError, match="outer_momentum must be True or False"):
         gcr.auto_adamw(100, outer_momentum=0.5)
