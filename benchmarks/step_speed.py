@@ -15,6 +15,7 @@ import optax_gcr as gcr
 from benchmarks.files import markdown_table
 from benchmarks.timing import hardware, race, seconds
 from models import MLP, ResNet18
+from optax_gcr._plan import MIN_STEPS
 from training import cli
 
 
@@ -112,7 +113,7 @@ def _table(shapes: optax.Params, names: list[str], steps: int, rounds: int) -> s
 def main(
     tree: Annotated[list[str] | None, Option(help=", ".join(TREES), show_default="all")] = None,
     optimizer: Annotated[list[str] | None, Option(show_default="all")] = None,
-    steps: Annotated[int, Option(min=30, help="In a run.")] = 50,
+    steps: Annotated[int, Option(min=MIN_STEPS, help="In a run.")] = 50,
     rounds: Annotated[int, Option(min=1)] = 5,
 ) -> None:
     """Time optimizer steps: the median over rounds of the mean over a whole run."""

@@ -9,20 +9,20 @@ import optax
 from jax.typing import ArrayLike
 
 from optax_gcr._checks import check_flag, check_inner, check_steps
-from optax_gcr._inner import DESCENDS, UNKNOWN, orient, scale_leaf, zeros_like
+from optax_gcr._inner import DESCENDS, UNKNOWN, holds, orient, scale_leaf, stride, zeros_like
+from optax_gcr._plan import MIN_STEPS, make_plan
 from optax_gcr._products import AxisName, tree_dot, tree_size
 from optax_gcr._search import (
     ENDING,
-    MIN_STEPS,
     OVER,
-    SEARCHING,
     SearchState,
     allow_heat,
     cast_vote,
     is_finite,
-    make_plan,
+    is_searching,
     new_search,
     next_phase,
+    note_descent,
     outer_push,
     step_scale,
 )
@@ -113,12 +113,12 @@ def wrap_in_search(
     axis_name: AxisName,
     view: Callable[[optax.Updates, Any, optax.Params], InnerView] | None,
     bounded: bool = False,
-    heat_factor: ArrayLike = 0.0,
+    sgd_momentum: ArrayLike | None = None,
 ) -> optax.GradientTransformationExtraArgs:
     """Returns `auto_gcr(inner)`. An inner that comes with a `view` must point downhill.
 
     If no gradient can make inner's updates huge, `bounded` spares measuring them after the search.
-    `heat_factor` is the heat of docs/method.md over the scale and the update's squared norm.
+    `sgd_momentum` says that inner is SGD, whose heat and stride then follow from it.
     """
     inner = check_inner(inner)
     if total_steps is not None:
@@ -126,6 +126,8 @@ def wrap_in_search(
         check_steps("total_steps", total_steps, meaning, minimum=MIN_STEPS)
     check_flag("outer_momentum", outer_momentum)
     pushes = outer_momentum and total_steps is not None
+    # The heat of docs/method.md, over the scale and the update's squared norm.
+    heat_factor = 0.0 if sgd_momentum is None else (1 + jnp.float32(sgd_momentum)) / 2
 
     def init(params: optax.Params) -> AutoGCRState:
         return AutoGCRState(
@@ -149,12 +151,16 @@ def wrap_in_search(
             with jax.numpy_dtype_promotion("standard"):
                 return view(grads, state.inner_state, params)
 
-        plan = make_plan(total_steps, state.steps_done, state.search.votes)
+        inner_stride = stride(state.inner_state, sgd_momentum)
+        plan = make_plan(total_steps, state.steps_done, state.search.votes, inner_stride)
         search = state.search._replace(searching=next_phase(state.search, plan, pushes))
-        searching = search.searching == SEARCHING
+        searching = is_searching(search)
         # Once the search has no more use for the origin, it trails the parameters.
         restarts = plan.way_starts_here | (state.search.searching == ENDING)
-        origin = restart_way(state.origin, params, restarts)
+        origin, moved = restart_way(state.origin, params, restarts, axis_name)
+        # A floor under the steps does not help SGD, which it can blow up, or a run with no decay.
+        if total_steps is not None and holds(state.inner_state, optax.ScaleByAdamState):
+            search = note_descent(search, moved)
         if pushes:  # before anything reads the origin, or XLA would copy it
             halves = (search.searching == OVER) & (state.steps_done % plan.half_life == 0)
             origin = halve_way(origin, params, halves, axis_name)

@@ -43,10 +43,8 @@ def auto_sgd(
         return InnerView(pulls, (update, update))
 
     inner = keep_dtypes(optax.chain(decay, optax.sgd(1.0, momentum, nesterov)))
-    heat_factor = (1 + jnp.float32(0 if momentum is None else momentum)) / 2
-    return wrap_in_search(
-        inner, total_steps, outer_momentum, axis_name, view, heat_factor=heat_factor
-    )
+    carried = 0.0 if momentum is None else momentum
+    return wrap_in_search(inner, total_steps, outer_momentum, axis_name, view, sgd_momentum=carried)
 
 
 def auto_adamw(

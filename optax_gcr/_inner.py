@@ -1,22 +1,40 @@
-"""What every wrapper needs from the optimizer that it wraps: its sign and its dtypes."""
+"""What every wrapper needs from the optimizer that it wraps: its sign, stride and dtypes."""
 
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import optax
+from jax.typing import ArrayLike
 
 from optax_gcr._products import widen
 
 # The orientation is the factor that turns inner's updates into steps downhill.
 DESCENDS = 1
 UNKNOWN = 0
+_USUAL_MOMENTUM = 0.9  # stands in for one that an optimizer's state does not show
 
 
 def orient(orientation: jax.Array, slope: jax.Array) -> jax.Array:
     """Latches the orientation from the first finite, nonzero `<gradient, inner's update>`."""
     read = jnp.where(jnp.isfinite(slope), -jnp.sign(slope), UNKNOWN).astype(jnp.int32)
     return jnp.where(orientation == UNKNOWN, read, orientation)
+
+
+def holds(state: optax.OptState, *kinds: type) -> bool:
+    """Says whether an optimizer's state has a part of one of these kinds."""
+    parts = jax.tree.leaves(state, is_leaf=lambda part: isinstance(part, kinds))
+    return any(isinstance(part, kinds) for part in parts)
+
+
+def stride(state: optax.OptState, sgd_momentum: ArrayLike | None) -> ArrayLike:
+    """Returns the factor on a step's limits. Momentum's steps repeat, so their walk is longer."""
+    if sgd_momentum is None:
+        if not holds(state, optax.TraceState, optax.EmaState):
+            return 1.0
+        sgd_momentum = _USUAL_MOMENTUM
+    momentum = jnp.minimum(jnp.float32(sgd_momentum), 0.999)  # 1 would allow no step at all
+    return jnp.sqrt(2 * (1 - momentum) / (1 + momentum))
 
 
 def zeros_like(tree: Any) -> Any:

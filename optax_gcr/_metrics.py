@@ -6,7 +6,7 @@ import optax
 
 from optax_gcr._auto import AutoGCRState
 from optax_gcr._epoch_rule import GCRState
-from optax_gcr._search import SEARCHING, SearchState
+from optax_gcr._search import SearchState, is_searching
 
 _State = GCRState | AutoGCRState
 
@@ -52,7 +52,7 @@ def gcr_metrics(opt_state: optax.OptState) -> dict[str, jax.Array]:
         "conflict_rate": search.conflict_weight / search.vote_weight,
         "lr_scale": _array(state.applied_scale),
         "found_lr": search.found_scale,
-        "searching": search.searching == SEARCHING,
+        "searching": is_searching(search),
     }
 
 

@@ -8,23 +8,17 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
-from jax.typing import ArrayLike
 
-MIN_STEPS = 30
+from optax_gcr._plan import Plan
+
 SEARCHING, ENDING, OVER = 1, 0, -1  # the phases, in their order
-_SEARCH_SHARE, _DECAY_SHARE = 0.6, 1 / 3  # of the run: its start, at the most, and its end
-_EARLY_SHARE, _EARLY_STEPS = 1 / 3, 50  # their sum is the shortest search
-_HALF_LIFE_SHARE, _HALF_LIFE_STEPS = 0.01, 30  # their sum is the way's half-life after the search
 _OUTER_MOMENTUM = 0.9
 _REACH = 3  # of a run, in lengths of a random walk with its steps
 _LONGEST_WAY = 0.1  # that an entry is pushed along, over the parameters' root mean square
-_DESCENT_SHARE = 0.05  # of the run: the first descent, which is then left out of the way travelled
-_OPEN_DESCENT = 50  # votes: the same for a run of unknown length
-_MOST_LEAN, _MOST_HEAT_SHARE = 0.42, 0.3  # the first in the shortest runs, the second in long ones
-_FINAL_SHARE = 0.01  # of the scale found: what is left from `total_steps` on
-# Limits on a step's length, in units of radius / sqrt(walk). A random walk with steps of one
-# unit covers one radius.
-_FIRST_STEP, _TYPICAL_STEP, _LONGEST_STEP = 0.01, 2.8, 5.6
+_FIRST_STEP = 0.01  # in units of radius / sqrt(horizon)
+# Limits on the steps, as the length of a random walk with them: in first descents, then in radii.
+_SHORTEST_WALK, _TYPICAL_WALK, _LONGEST_WALK = 1.1, 2.8, 5.6
+_EVEN_VOTES = 0.75  # mean absolute vote: 0.8 for normal noise, less if a few batches outvote all
 # How far the scale, and one step's length, may exceed their means so far. Too high a rate gives no
 # warning without noise, and momentum carries the one huge gradient that follows for many steps.
 _SCALE_HEADROOM, _STEP_HEADROOM = 3.5, 2
@@ -47,21 +41,9 @@ class SearchState(NamedTuple):
     vote_weight: jax.Array  # mean of the absolute votes
     last_vote: jax.Array
     vote_change: jax.Array  # mean of the absolute change from one vote to the next
-    searching: jax.Array  # the phase
-
-
-class Plan(NamedTuple):
-    """What the run's length implies for one step."""
-
-    horizon: jax.Array
-    walk: jax.Array  # steps in the random walk that sets the limits on a step's length
-    lean: jax.Array  # the excess of conflict over agreement at which the scale is at rest
-    heat_share: jax.Array  # of the heat, which does not count as conflict
-    decay: jax.Array
-    search_may_end: jax.Array  # if the scale has stopped rising
-    search_must_end: jax.Array
-    way_starts_here: jax.Array
-    half_life: jax.Array  # steps between halvings of the way, once the search is over
+    # The phase. Stored states fix these fields, so it also holds the first descent's length, as a
+    # float32's bits. Those of SEARCHING make a length of about 0.
+    searching: jax.Array
 
 
 def new_search() -> SearchState:
@@ -70,47 +52,25 @@ def new_search() -> SearchState:
     return SearchState._make([jnp.zeros((), jnp.int32), *floats, jnp.int32(SEARCHING)])
 
 
-def make_plan(total_steps: ArrayLike | None, steps_done: jax.Array, votes: jax.Array) -> Plan:
-    """Returns the plan for the step after `steps_done`."""
-    voted = votes.astype(jnp.float32)
-    # After the first step, so that loading weights after `init`, or a projection, is not travel.
-    at_start = votes <= 1
-    if total_steps is None:
-        # With no decay to come, any step may be the last: plan far ahead and lean lower.
-        horizon = 100 + 20 * voted
-        no_heat, no_decay, restarts = jnp.float32(0), jnp.float32(1), votes == _OPEN_DESCENT
-        lean, never = _lean(horizon) - 0.1, jnp.array(False)
-        starts, half_life = at_start | restarts, jnp.int32(_HALF_LIFE_STEPS)
-        walk = horizon + 4000  # the long steps that a short run needs can kill a network
-        return Plan(horizon, walk, lean, no_heat, no_decay, never, never, starts, half_life)
-    total = jnp.asarray(total_steps).astype(jnp.int32)
-    horizon = total.astype(jnp.float32)
-    share_left = (total - steps_done).astype(jnp.float32) / horizon
-    decay = jnp.clip(share_left / _DECAY_SHARE, _FINAL_SHARE, 1)
-
-    def steps(share: float) -> jax.Array:
-        return jnp.round(share * horizon).astype(jnp.int32)
-
-    # Steps without a gradient teach nothing, so too many of them prolong the search.
-    informed = votes >= steps(_SEARCH_SHARE) // 2
-    may_end = informed & (steps_done >= steps(_EARLY_SHARE) + _EARLY_STEPS)
-    must_end = informed & (steps_done >= steps(_SEARCH_SHARE))
-    descent, lean = steps(_DESCENT_SHARE), _lean(horizon)
-    heat_share = jnp.where(votes > descent, _MOST_HEAT_SHARE * (1 - lean / _MOST_LEAN), 0)
-    starts, half_life = at_start | (votes == descent), steps(_HALF_LIFE_SHARE) + _HALF_LIFE_STEPS
-    return Plan(horizon, horizon, lean, heat_share, decay, may_end, must_end, starts, half_life)
+def is_searching(search: SearchState) -> jax.Array:
+    """Says whether the search is still on."""
+    return search.searching >= SEARCHING
 
 
 def next_phase(search: SearchState, plan: Plan, ends_early: bool) -> jax.Array:
     """Returns this step's phase. With `ends_early`, a search whose scale has settled is ended."""
     settled = search.log_scale <= jnp.log(search.found_scale)
     ends = plan.search_must_end | (plan.search_may_end & settled & ends_early)
-    phase = jnp.select([search.searching != SEARCHING, ends], [OVER, ENDING], SEARCHING)
+    phase = jnp.select([~is_searching(search), ends], [OVER, ENDING], search.searching)
     return phase.astype(jnp.int32)
 
 
-def _lean(horizon: jax.Array) -> jax.Array:
-    return jnp.minimum(8 / jnp.sqrt(horizon), _MOST_LEAN)
+def note_descent(search: SearchState, length: jax.Array) -> SearchState:
+    """Keeps the length of the first descent, while the search is on."""
+    # Floats that are not negative are ordered like their bits.
+    longest = jnp.maximum(search.searching, length.view(jnp.int32))
+    counts = is_searching(search) & (search.votes > 1)  # until then, the origin is being set
+    return search._replace(searching=jnp.where(counts, longest, search.searching))
 
 
 def allow_heat(
@@ -162,20 +122,23 @@ def cast_vote(
     # A conflict on a far larger update than usual is the start of a blow-up. A short run leans
     # towards those, and has no time to mend one.
     surge = jnp.clip(jnp.log(update_norm) - jnp.log(search.update_size), 0, 2)
-    push -= jnp.where(vote > 0, 16 * _lean(plan.horizon) ** 2 * surge, 0)
+    push -= jnp.where(vote > 0, plan.surge_weight * surge, 0)
     # Without any travel, the steps so far were too small for the parameters' dtype.
     push = jnp.where(pull_back == 0, 1, push)
     gain = jnp.maximum(5.6 * plan.horizon**-0.75 * (number / plan.horizon + 0.03) ** -0.3, 1e-4)
 
-    log_unit = jnp.log(_step_unit(search, plan)) - jnp.log(tally.update_size)
+    def log_scale_for(step_length: jax.Array) -> jax.Array:
+        return jnp.log(step_length) - jnp.log(tally.update_size)
+
+    lowest = log_scale_for(_shortest_step(tally, plan))
     highest = jnp.minimum(
-        log_unit + jnp.log(jnp.float32(_TYPICAL_STEP)),
+        log_scale_for(_TYPICAL_WALK * search.radius * plan.step_unit),
         jnp.log(_SCALE_HEADROOM * search.found_scale),
     )
     log_scale = jnp.where(
         search.votes == 0,
-        log_unit + jnp.log(jnp.float32(_FIRST_STEP)),
-        jnp.minimum(search.log_scale + gain * push, highest),
+        log_scale_for(_FIRST_STEP * search.radius / jnp.sqrt(plan.horizon)),
+        jnp.minimum(jnp.maximum(search.log_scale + gain * push, lowest), highest),
     )
     found_scale = mean(search.found_scale, jnp.exp(log_scale))
     return tally._replace(log_scale=log_scale, found_scale=found_scale)
@@ -193,8 +156,12 @@ def _trust(search: SearchState, upward: jax.Array, update_norm: jax.Array) -> ja
     return relevance * jnp.minimum(jnp.where(upward, strength, noisiness), 1)
 
 
-def _step_unit(search: SearchState, plan: Plan) -> jax.Array:
-    return search.radius / jnp.sqrt(plan.walk)
+def _shortest_step(search: SearchState, plan: Plan) -> jax.Array:
+    """Returns the length that the steps keep, since a plateau conflicts as a minimum does."""
+    descent = jnp.maximum(search.searching, 0).view(jnp.float32)
+    # Rare, large votes show a model that has fitted its data, and long steps would wreck it.
+    evenness = jnp.minimum(search.vote_weight / _EVEN_VOTES, 1) ** 3
+    return _SHORTEST_WALK * descent * plan.step_unit * evenness
 
 
 def is_finite(search: SearchState) -> jax.Array:
@@ -204,9 +171,9 @@ def is_finite(search: SearchState) -> jax.Array:
 
 def step_scale(search: SearchState, plan: Plan, update_norm: jax.Array) -> jax.Array:
     """Returns the factor for an update of this norm: 0 before the first vote."""
-    scale = jnp.where(search.searching == SEARCHING, jnp.exp(search.log_scale), search.found_scale)
+    scale = jnp.where(is_searching(search), jnp.exp(search.log_scale), search.found_scale)
     longest = jnp.minimum(
-        _LONGEST_STEP * _step_unit(search, plan),
+        _LONGEST_WALK * search.radius * plan.step_unit,
         _STEP_HEADROOM * search.found_scale * search.update_size,
     )
     scale = plan.decay * jnp.minimum(

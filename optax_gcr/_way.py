@@ -15,9 +15,18 @@ def way_travelled(params: optax.Params, origin: optax.Params) -> optax.Updates:
     return jax.tree.map(lambda p, o: widen(p) - widen(o), params, origin)
 
 
-def restart_way(origin: optax.Params, params: optax.Params, is_due: jax.Array) -> optax.Params:
-    """Moves the origin to the parameters, if that is due."""
-    return _in_place(is_due, lambda _: params, origin)
+def restart_way(
+    origin: optax.Params, params: optax.Params, is_due: jax.Array, axis_name: AxisName
+) -> tuple[optax.Params, jax.Array]:
+    """Moves the origin to the parameters, if that is due. Also returns how far it moved."""
+
+    def length() -> jax.Array:
+        way = way_travelled(params, origin)
+        return jnp.sqrt(tree_dot(way, way, axis_name)).astype(jnp.float32)
+
+    moved = jax.lax.cond(is_due, length, lambda: jnp.float32(0))
+    # The write must depend on the read, or XLA would copy the origin to keep them apart.
+    return _in_place(moved != 0, lambda _: params, origin), moved
 
 
 def halve_way(

@@ -1,0 +1,62 @@
+"""What the length of a run implies for each step of `auto_gcr`."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+MIN_STEPS = 30
+_SEARCH_SHARE, _DECAY_SHARE = 0.6, 1 / 3  # of the run: its start, at the most, and its end
+_EARLY_SHARE, _EARLY_STEPS = 1 / 3, 50  # their sum is the shortest search
+_HALF_LIFE_SHARE, _HALF_LIFE_STEPS = 0.01, 30  # their sum is the way's half-life after the search
+_DESCENT_SHARE = 0.05  # of the run: the first descent, which is then left out of the way travelled
+_OPEN_DESCENT = 50  # votes: the same for a run of unknown length
+_MOST_LEAN, _MOST_HEAT_SHARE = 0.42, 0.3  # the first in the shortest runs, the second in long ones
+_FINAL_SHARE = 0.01  # of the scale found: what is left from `total_steps` on
+
+
+class Plan(NamedTuple):
+    """The settings of one step. The defaults are those of a run of unknown length."""
+
+    horizon: jax.Array
+    step_unit: jax.Array  # a random walk with steps of this length covers a distance of 1
+    lean: jax.Array  # the excess of conflict over agreement at which the scale is at rest
+    surge_weight: jax.Array  # of a conflict on an outsized update
+    way_starts_here: jax.Array
+    heat_share: ArrayLike = 0.0  # of the heat, which does not count as conflict
+    decay: ArrayLike = 1.0
+    search_may_end: ArrayLike = False  # if the scale has stopped rising
+    search_must_end: ArrayLike = False
+    half_life: ArrayLike = 0  # steps between halvings of the way, once the search is over
+
+
+def make_plan(
+    total_steps: ArrayLike | None, steps_done: jax.Array, votes: jax.Array, stride: ArrayLike
+) -> Plan:
+    """Returns the plan for the step after `steps_done`. `stride` scales the limits on a step."""
+    # With no decay to come, any step may be the last: plan far ahead and lean lower.
+    total = None if total_steps is None else jnp.asarray(total_steps).astype(jnp.int32)
+    horizon = 100 + 20 * votes.astype(jnp.float32) if total is None else total.astype(jnp.float32)
+    lean = jnp.minimum(8 / jnp.sqrt(horizon), _MOST_LEAN)
+    # After the first step, so that loading weights after `init`, or a projection, is not travel.
+    at_start = votes <= 1
+    plan = Plan(horizon, jnp.float32(stride) / jnp.sqrt(horizon), lean, 16 * lean**2, at_start)
+    if total is None:
+        return plan._replace(lean=lean - 0.1, way_starts_here=at_start | (votes == _OPEN_DESCENT))
+
+    def steps(share: float) -> jax.Array:
+        return jnp.round(share * horizon).astype(jnp.int32)
+
+    # Steps without a gradient teach nothing, so too many of them prolong the search.
+    informed = votes >= steps(_SEARCH_SHARE) // 2
+    descent = steps(_DESCENT_SHARE)
+    share_left = (total - steps_done).astype(jnp.float32) / horizon
+    return plan._replace(
+        way_starts_here=at_start | (votes == descent),
+        heat_share=jnp.where(votes > descent, _MOST_HEAT_SHARE * (1 - lean / _MOST_LEAN), 0),
+        decay=jnp.clip(share_left / _DECAY_SHARE, _FINAL_SHARE, 1),
+        search_may_end=informed & (steps_done >= steps(_EARLY_SHARE) + _EARLY_STEPS),
+        search_must_end=informed & (steps_done >= steps(_SEARCH_SHARE)),
+        half_life=steps(_HALF_LIFE_SHARE) + _HALF_LIFE_STEPS,
+    )
