@@ -24,11 +24,11 @@ class Plan(NamedTuple):
     lean: jax.Array  # the excess of conflict over agreement at which the scale is at rest
     surge_weight: jax.Array  # of a conflict on an outsized update
     way_starts_here: jax.Array
-    heat_share: ArrayLike = 0.0  # of the heat, which does not count as conflict
-    decay: ArrayLike = 1.0
-    search_may_end: ArrayLike = False  # if the scale has stopped rising
-    search_must_end: ArrayLike = False
-    half_life: ArrayLike = 0  # steps between halvings of the way, once the search is over
+    heat_share: jax.Array | float = 0.0  # of the heat, which does not count as conflict
+    decay: jax.Array | float = 1.0
+    search_may_end: jax.Array | bool = False  # if the scale has stopped rising
+    search_must_end: jax.Array | bool = False
+    half_life: jax.Array | int = 0  # steps between halvings of the way, once the search is over
 
 
 def make_plan(

@@ -185,7 +185,7 @@ def step_scale(search: SearchState, plan: Plan, update_norm: jax.Array) -> jax.A
 def outer_push(search: SearchState, plan: Plan, entries: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Returns the share of the way that is added to this step, and the limit on its entries."""
     # At a steady speed, the way is between one and two half-lives of steps long.
-    share = plan.decay * _OUTER_MOMENTUM / (1.5 * plan.half_life.astype(jnp.float32))
+    share = plan.decay * _OUTER_MOMENTUM / (1.5 * jnp.float32(plan.half_life))
     # Fine-tuning moves far less than the radius, and must not be pushed that far.
     reach = _REACH * search.found_scale * search.update_size * jnp.sqrt(plan.horizon)
     limit = _LONGEST_WAY * jnp.minimum(search.radius, reach) / jnp.sqrt(entries)

@@ -58,9 +58,15 @@ def push_along(
     """Adds a share of the way to the steps. Each entry of the way counts as at most `limit`."""
 
     def push(step: jax.Array, travel: jax.Array) -> jax.Array:
-        pushed = widen(step) + share * jnp.sign(travel) * jnp.minimum(jnp.abs(travel), limit)
+        pushed = widen(step) + share * _clip(travel, limit)
         # An entry that inner leaves alone may be frozen, or set by something else.
         return jnp.where(step == 0, step, pushed.astype(step.dtype))
 
     with jax.numpy_dtype_promotion("standard"):
         return jax.tree.map(push, steps, way)
+
+
+def _clip(x: jax.Array, limit: jax.Array) -> jax.Array:
+    if jnp.iscomplexobj(x):
+        return jnp.sign(x) * jnp.minimum(jnp.abs(x), limit)
+    return jnp.clip(x, -limit, limit)  # the same, and faster
