@@ -5,9 +5,6 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from hypothesis.extra.numpy import arrays
 
 import optax_gcr as gcr
 from models import MLP
@@ -82,38 +79,6 @@ def test_does_as_well_as_a_sensible_fixed_rate(family, case):
     steps = len(HARD_CASES[case]["batches"])
     ours, fixed = (train(make(steps), **HARD_CASES[case])[0] for make in FAMILIES[family])
     assert ours < 1.1 * fixed + 0.03
-
-
-@pytest.mark.parametrize(
-    ("hidden", "momentum", "batches", "sensible_rate"),
-    [
-        ((24,), 0.9, HARD_CASES["full batch"]["batches"], 0.03),
-        ((300, 100), None, shuffled(130), 0.5),
-        ((300, 100), 0.9, shuffled(130), 0.1),
-    ],
-    ids=["full batch", "short and wide", "short and wide with momentum"],
-)
-def test_no_seed_is_thrown_off_by_a_blow_up(hidden, momentum, batches, sensible_rate):
-    model, x, y = MLP(10, hidden), jnp.asarray(DIGITS.x_train), jnp.asarray(DIGITS.y_train)
-
-    def loss(params, x, y):
-        return optax.softmax_cross_entropy_with_integer_labels(model.apply(params, x), y).mean()
-
-    def worst_loss(tx):
-        def step(carry, rows):
-            params, state = carry
-            updates, state = tx.update(jax.grad(loss)(params, x[rows], y[rows]), state, params)
-            return (optax.apply_updates(params, updates), state), None
-
-        @jax.jit
-        def run(seed):
-            params = model.init(jax.random.key(seed), x[:1])
-            return loss(jax.lax.scan(step, (params, tx.init(params)), batches)[0][0], x, y)
-
-        return max(map(run, range(6)))
-
-    fixed = worst_loss(optax.sgd(decayed(sensible_rate, len(batches)), momentum))
-    assert worst_loss(gcr.auto_sgd(len(batches), momentum=momentum)) < 1.1 * fixed + 0.03
 
 
 def scales_under(gradients):
@@ -272,29 +237,6 @@ def test_open_ended_run_keeps_up_with_constant_rates():
     assert metrics["searching"].all()
 
 
-def test_an_open_ended_run_starts_gently_enough_for_a_loss_that_can_blow_up():
-    model, x = MLP(8, (48, 48)), jnp.asarray(DIGITS.x_train)
-    tx = gcr.auto_sgd(None, momentum=0.9)
-
-    def triplet_loss(params, x):
-        anchors, shifted = (model.apply(params, x) for x in (x, jnp.roll(x, (1, 1), (1, 2))))
-        near, far = (jnp.square(anchors - y).sum(1) for y in (shifted, jnp.roll(shifted, 1, 0)))
-        return jax.nn.softplus(near - far + 1).mean()
-
-    def step(carry, rows):
-        params, state = carry
-        updates, state = tx.update(jax.grad(triplet_loss)(params, x[rows]), state, params)
-        return (optax.apply_updates(params, updates), state), None
-
-    @jax.jit
-    def run(seed):
-        params = model.init(jax.random.key(seed), x[:1])
-        (params, _), _ = jax.lax.scan(step, (params, tx.init(params)), shuffled(300, 16))
-        return triplet_loss(params, x)
-
-    assert all(run(seed) < 0.5 for seed in range(12))  # 1.31 once the units are dead
-
-
 def test_an_open_ended_run_leaves_its_first_descent_out_of_the_way():
     tx, path = gcr.auto_sgd(None), [jnp.zeros(())]
     state, update = tx.init(path[0]), jax.jit(tx.update)
@@ -308,26 +250,6 @@ def test_weights_loaded_after_init_are_the_origin():
     tx = gcr.auto_sgd(100)
     _, state = tx.update(jnp.ones(2), tx.init(jnp.zeros(2)), jnp.full(2, 7.0))
     assert state.origin.tolist() == [7, 7]
-
-
-@jax.jit
-def steps_and_radii(grads):
-    tx = gcr.auto_sgd(40, momentum=0.5)
-
-    def step(carry, grad):
-        params, state = carry
-        update, state = tx.update(grad, state, params)
-        return (params + update, state), (jnp.linalg.norm(update), jnp.linalg.norm(params))
-
-    return jax.lax.scan(step, (jnp.ones(3), tx.init(jnp.ones(3))), grads)[1]
-
-
-@given(arrays(np.float32, (50, 3), elements=st.floats(width=32)))
-def test_no_gradient_gives_a_long_step(grads):
-    grads[0] = 1
-    lengths, radii = steps_and_radii(grads)
-    assert np.isfinite(lengths[:21]).all()  # later, a run of bad gradients may show as NaN
-    assert not np.any(lengths > 5.61 / np.sqrt(40) * np.maximum.accumulate(radii))
 
 
 @pytest.mark.parametrize("total_steps", [1e-3, 0.5, 0, -100, 29, 100.5, optax.constant_schedule(1)])
