@@ -160,6 +160,18 @@ def experts(data_dir: Path) -> Problem:
     return problem(_Experts(), cross_entropy, split(images("mnist", data_dir, 4)))
 
 
+def rare_classes(data_dir: Path) -> Problem:
+    """The focal loss (Lin et al., 2017), on classes that get up to ten times rarer."""
+
+    def focal(apply: Any, batch: Batch, key: jax.Array) -> jax.Array:
+        surprise = cross_entropy(apply, batch, key)
+        return jnp.square(1 - jnp.exp(-surprise)) * surprise
+
+    x, y = images("fashion_mnist", data_dir, 2)
+    kept = np.random.default_rng(0).uniform(size=len(y)) < 0.1 ** (y / 9)
+    return problem(MLP(10, (64, 32)), focal, split((x[kept], y[kept]), held_out=4000))
+
+
 def resnet18(data_dir: Path) -> Problem:
     data = load_dataset("cifar10", data_dir)
     train, validation, test = split((data.x_train, data.y_train), held_out=2500)

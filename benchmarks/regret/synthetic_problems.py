@@ -18,6 +18,7 @@ from benchmarks.regret.workload import (
     squared_error,
 )
 from models import MLP
+from models.sequence import Transformer
 from training.trainer import Batch
 
 
@@ -254,3 +255,34 @@ def tags(data_dir: Path) -> Problem:
     labels = np.eye(20, dtype=np.float32)[topics].max(axis=1)
     model = nn.Sequential([nn.Embed(400, 16), lambda x: x.mean(axis=1), MLP(20, (32,))])
     return problem(model, surprise, split((np.int32(words), labels)))
+
+
+def error_bars(data_dir: Path) -> Problem:
+    """Predicts a mean and a spread that both vary with the input."""
+
+    def surprise(apply: Any, batch: Batch, key: jax.Array) -> jax.Array:
+        mean, spread = apply(batch[0]).T
+        return -jax.scipy.stats.norm.logpdf(batch[1], mean, 0.01 + nn.softplus(spread))
+
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(60_000, 6))
+    y = rng.normal(2 * np.sin(x[:, 0] + x[:, 1] ** 2) + x[:, 2], 0.2 + np.abs(x[:, 3]) / 2)
+    return problem(MLP(2, (48, 48)), surprise, split((np.float32(x), np.float32(y))))
+
+
+def few_features(data_dir: Path) -> Problem:
+    """Sorts points into four grades, which depend on 4 of their 60 features."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(60_000, 60)).astype(np.float32)
+    merit = x[:, 0] * x[:, 1] + np.abs(x[:, 2]) + np.tanh(2 * x[:, 3]) + rng.normal(0, 0.3, len(x))
+    grades = np.int32(np.digitize(merit, [0, 0.8, 1.6]))
+    return problem(MLP(4, (48, 24)), cross_entropy, split((x, grades)))
+
+
+def vote_counting(data_dir: Path) -> Problem:
+    """Names the commonest of eight tokens, by attention. Ties fall at random."""
+    rng = np.random.default_rng(0)
+    tokens = rng.integers(0, 6, (60_000, 8), np.int32)
+    tallies = np.eye(6)[tokens].sum(axis=1) + rng.uniform(0, 0.5, (len(tokens), 6))
+    model = nn.Sequential([Transformer(6, 16, 1, 2), lambda x: x[:, -1]])
+    return problem(model, cross_entropy, split((tokens, np.int32(tallies.argmax(axis=1)))))

@@ -9,7 +9,15 @@ import numpy as np
 import optax
 from flax import linen as nn
 
-from benchmarks.regret.workload import Problem, images, own_loss, problem, split, squared_error
+from benchmarks.regret.workload import (
+    Problem,
+    cross_entropy,
+    images,
+    own_loss,
+    problem,
+    split,
+    squared_error,
+)
 from models import MLP
 from models.convolution import Conv
 from training.trainer import Batch
@@ -152,3 +160,12 @@ def outlines(data_dir: Path) -> Problem:
 
     model = nn.Sequential([Conv(8, 3, 1), nn.elu, Conv(8, 3, 1), nn.elu, nn.Dense(1)])
     return problem(model, pixel_surprise, split(images("fashion_mnist", data_dir, 4)[:1]))
+
+
+def rotations(data_dir: Path) -> Problem:
+    """Tells by how many quarters a photograph was turned."""
+    x = 4 * images("cifar10", data_dir, 4)[0] - 2
+    quarters = np.random.default_rng(0).integers(0, 4, len(x), np.int32)
+    turned = np.stack([np.rot90(image, k) for image, k in zip(x, quarters, strict=True)])
+    model = nn.Sequential([Conv(12, 3, 2), nn.gelu, MLP(4, (32,))])
+    return problem(model, cross_entropy, split((turned, quarters)))
