@@ -52,17 +52,27 @@ def test_optimizer_state(name):
     assert 0 < gcr.gcr_metrics(state)["conflict_rate"] <= 1
 
 
+def resume(tx, name):
+    """Returns a stored state, and the updates and state of its next step."""
+    saved = (STORED / "states" / f"{name}.msgpack").read_bytes()
+    restored = serialization.from_bytes({"params": PARAMS, "state": tx.init(PARAMS)}, saved)
+    return restored["state"], *jax.jit(tx.update)(PARAMS, restored["state"], restored["params"])
+
+
+def test_state_that_holds_the_length_of_the_first_descent():
+    stored, _, state = resume(gcr.auto_adamw(100), "after_descent_0.5.0")
+    assert gcr.gcr_metrics(state)["searching"]
+    assert state.search.searching == stored.search.searching
+    assert state.search.searching.view(np.float32) == pytest.approx(0.046, rel=0.01)
+
+
 @pytest.mark.parametrize(("release", "pushes"), [("0.3.0", False), ("0.4.0", True)])
 def test_state_after_the_search(release, pushes):
     """Both took 65 steps. The first kept its early origin, which must not be pushed away from."""
-    tx = gcr.auto_sgd(100)
-    template = {"params": PARAMS, "state": tx.init(PARAMS)}
-    saved = (STORED / "states" / f"after_search_{release}.msgpack").read_bytes()
-    restored = serialization.from_bytes(template, saved)
-    updates, state = jax.jit(tx.update)(PARAMS, restored["state"], restored["params"])
+    stored, updates, state = resume(gcr.auto_sgd(100), f"after_search_{release}")
     metrics = gcr.gcr_metrics(state)
     assert not metrics["searching"]
-    assert metrics["found_lr"] == restored["state"].search.found_scale
+    assert metrics["found_lr"] == stored.search.found_scale
     assert np.allclose(updates["head"]["w"], -metrics["lr_scale"]) != pushes
 
 
