@@ -158,9 +158,11 @@ def wrap_in_search(
         # Once the search has no more use for the origin, it trails the parameters.
         restarts = plan.way_starts_here | (state.search.searching == ENDING)
         origin, moved = restart_way(state.origin, params, restarts, axis_name)
-        # A floor under the steps does not help SGD, which it can blow up, or a run with no decay.
-        if total_steps is not None and holds(state.inner_state, optax.ScaleByAdamState):
-            search = note_descent(search, moved)
+        if holds(state.inner_state, optax.ScaleByAdamState):  # either of these would harm SGD
+            if total_steps is None:  # faded updates come back, and no decay will mend the spike
+                plan = plan._replace(keeps_early_sizes=True)
+            else:
+                search = note_descent(search, moved)
         if pushes:  # before anything reads the origin, or XLA would copy it
             halves = (search.searching == OVER) & (state.steps_done % plan.half_life == 0)
             origin = halve_way(origin, params, halves, axis_name)

@@ -29,6 +29,7 @@ class Plan(NamedTuple):
     search_may_end: jax.Array | bool = False  # if the scale has stopped rising
     search_must_end: jax.Array | bool = False
     half_life: jax.Array | int = 0  # steps between halvings of the way, once the search is over
+    keeps_early_sizes: bool = False  # whether the updates' usual size weighs all steps alike
 
 
 def make_plan(

@@ -107,10 +107,11 @@ def cast_vote(
     stake = jnp.exp(search.log_scale) * (pull_back + search.decay_pull)
     vote_size = root_mean_square(search.vote_size, stake, _SIZE_RECENCY)
     vote = jnp.clip(stake / jnp.where(vote_size > 0, vote_size, 1), -2.25, 5.5)
+    update_recency = 1 if plan.keeps_early_sizes else _RECENCY
     tally = search._replace(
         votes=votes,
         vote_size=vote_size,
-        update_size=root_mean_square(search.update_size, update_norm, _RECENCY),
+        update_size=root_mean_square(search.update_size, update_norm, update_recency),
         conflict_weight=mean(search.conflict_weight, jnp.maximum(vote, 0)),
         vote_weight=mean(search.vote_weight, jnp.abs(vote)),
         last_vote=vote,

@@ -81,6 +81,27 @@ def test_momentum_does_not_kill_a_network_under_a_steep_loss(tx, steps):
     assert loss < 0.5  # 1.31 once the units are dead
 
 
+@pytest.mark.parametrize(
+    "tx",
+    [
+        gcr.auto_adamw(None, weight_decay=0.01),
+        gcr.auto_gcr(optax.adamw(1e-3, weight_decay=0.01), None),
+    ],
+)
+def test_an_open_ended_run_does_not_spike_once_it_has_fitted_its_data(tx):
+    model, x, y = MLP(10, (64,)), DIGITS.x_train[:500], DIGITS.y_train[:500]
+
+    def step(carry, _):
+        params, state = carry
+        loss, grads = jax.value_and_grad(lambda p: cross_entropy(model.bind(p), x, y))(params)
+        updates, state = tx.update(grads, state, params)
+        return (optax.apply_updates(params, updates), state), loss
+
+    params = model.init(jax.random.key(0), x[:1])
+    losses = jax.lax.scan(step, (params, tx.init(params)), length=1500)[1]
+    assert losses[200:].max() < 0.01
+
+
 def settled_walk(tx, noise=1.0):
     """Falls into a noisy bowl. Returns a random walk with its steps, over its first descent."""
 
