@@ -152,17 +152,15 @@ def wrap_in_search(
                 return view(grads, state.inner_state, params)
 
         inner_stride = stride(state.inner_state, sgd_momentum)
-        plan = make_plan(total_steps, state.steps_done, state.search.votes, inner_stride)
+        is_adam = holds(state.inner_state, optax.ScaleByAdamState)
+        plan = make_plan(total_steps, state.steps_done, state.search.votes, inner_stride, is_adam)
         search = state.search._replace(searching=next_phase(state.search, plan, pushes))
         searching = is_searching(search)
         # Once the search has no more use for the origin, it trails the parameters.
         restarts = plan.way_starts_here | (state.search.searching == ENDING)
         origin, moved = restart_way(state.origin, params, restarts, axis_name)
-        if holds(state.inner_state, optax.ScaleByAdamState):  # either of these would harm SGD
-            if total_steps is None:  # faded updates come back, and no decay will mend the spike
-                plan = plan._replace(keeps_early_sizes=True)
-            else:
-                search = note_descent(search, moved)
+        if plan.has_floor:
+            search = note_descent(search, moved)
         if pushes:  # before anything reads the origin, or XLA would copy it
             halves = (search.searching == OVER) & (state.steps_done % plan.half_life == 0)
             origin = halve_way(origin, params, halves, axis_name)

@@ -29,11 +29,16 @@ class Plan(NamedTuple):
     search_may_end: jax.Array | bool = False  # if the scale has stopped rising
     search_must_end: jax.Array | bool = False
     half_life: jax.Array | int = 0  # steps between halvings of the way, once the search is over
+    has_floor: bool = False  # whether the first descent sets a shortest step
     keeps_early_sizes: bool = False  # whether the updates' usual size weighs all steps alike
 
 
 def make_plan(
-    total_steps: ArrayLike | None, steps_done: jax.Array, votes: jax.Array, stride: ArrayLike
+    total_steps: ArrayLike | None,
+    steps_done: jax.Array,
+    votes: jax.Array,
+    stride: ArrayLike,
+    is_adam: bool,
 ) -> Plan:
     """Returns the plan for the step after `steps_done`. `stride` scales the limits on a step."""
     # With no decay to come, any step may be the last: plan far ahead and lean lower.
@@ -44,7 +49,11 @@ def make_plan(
     at_start = votes <= 1
     plan = Plan(horizon, jnp.float32(stride) / jnp.sqrt(horizon), lean, 16 * lean**2, at_start)
     if total is None:
-        return plan._replace(lean=lean - 0.1, way_starts_here=at_start | (votes == _OPEN_DESCENT))
+        return plan._replace(
+            lean=lean - 0.1,
+            way_starts_here=at_start | (votes == _OPEN_DESCENT),
+            keeps_early_sizes=is_adam,  # faded updates come back, and no decay will mend the spike
+        )
 
     def steps(share: float) -> jax.Array:
         return jnp.round(share * horizon).astype(jnp.int32)
@@ -60,4 +69,5 @@ def make_plan(
         search_may_end=informed & (steps_done >= steps(_EARLY_SHARE) + _EARLY_STEPS),
         search_must_end=informed & (steps_done >= steps(_SEARCH_SHARE)),
         half_life=steps(_HALF_LIFE_SHARE) + _HALF_LIFE_STEPS,
+        has_floor=is_adam,
     )

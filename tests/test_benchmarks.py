@@ -13,7 +13,9 @@ from benchmarks.regret.runner import Results, missing_rungs, run_method
 from benchmarks.regret.workload import draw_batches
 from training.trainer import Trainer
 
-DIGITS = next(w for w in suites.DESIGN if w.name == "digits_full_batch")
+WORKLOADS = {workload.name: workload for workload in suites.DESIGN}
+DIGITS = WORKLOADS["digits_full_batch"]
+OVERSHOOT = replace(WORKLOADS["teacher_full_batch"], steps=150)
 
 
 def test_opposed_directions():
@@ -80,23 +82,21 @@ def test_every_method_trains(tmp_path):
 
 @pytest.mark.usefixtures("use_devices")
 @pytest.mark.parametrize(
-    ("name", "steps"),
+    "workload",
     [
         pytest.param(
-            "teacher_full_batch",
-            150,
+            OVERSHOOT,
             marks=pytest.mark.xfail(
                 raises=AssertionError,
                 strict=True,
                 reason="momentum's step limit holds a short full-batch run back: regret is 0.28",
             ),
         ),
-        ("set_spread_sgd", 5000),
+        replace(WORKLOADS["set_spread_sgd"], steps=5000),
     ],
     ids=["overshoot", "steep fall"],
 )
-def test_the_first_descent_does_not_end_the_search(tmp_path, name, steps):
-    workload = replace(next(w for w in suites.DESIGN if w.name == name), steps=steps)
+def test_the_first_descent_does_not_end_the_search(tmp_path, workload):
     results = Results(tmp_path / "runs.csv", 3)
     problem = workload.build(tmp_path)
     for method in ("tuned", "auto"):
@@ -106,11 +106,10 @@ def test_the_first_descent_does_not_end_the_search(tmp_path, name, steps):
 
 @pytest.mark.usefixtures("use_devices")
 def test_the_rate_climbs_again_after_an_early_overshoot(tmp_path):
-    workload = replace(next(w for w in suites.DESIGN if w.name == "teacher_full_batch"), steps=150)
-    task = workload.build(tmp_path).task
-    trainer = Trainer(task, lambda lr: METHODS["auto"].build(workload, lr))
+    task = OVERSHOOT.build(tmp_path).task
+    trainer = Trainer(task, lambda lr: METHODS["auto"].build(OVERSHOOT, lr))
     states, rates = [trainer.init(1.0, 0)], []
-    for batches in np.split(draw_batches(task, workload.batch_size, 80, seed=0), 2):
+    for batches in np.split(draw_batches(task, OVERSHOOT.batch_size, 80, seed=0), 2):
         states, _ = trainer.train(states, [batches])
         rates.append(float(gcr.gcr_metrics(states[0].opt_state)["lr_scale"]))
     assert rates[1] > 4 * rates[0]

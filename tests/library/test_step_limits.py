@@ -30,21 +30,23 @@ def triplet_loss(apply, x, y):
     return jax.nn.softplus(near - far + 1).mean()
 
 
-def worst_loss(tx, model, loss, batches, seeds):
+def train(tx, model, loss, batches, seed):
+    """Returns the final loss on all the data, and each batch's loss."""
     x, y = jnp.asarray(DIGITS.x_train), jnp.asarray(DIGITS.y_train)
 
     def step(carry, rows):
         params, state = carry
-        grads = jax.grad(lambda p: loss(model.bind(p), x[rows], y[rows]))(params)
+        value, grads = jax.value_and_grad(lambda p: loss(model.bind(p), x[rows], y[rows]))(params)
         updates, state = tx.update(grads, state, params)
-        return (optax.apply_updates(params, updates), state), None
+        return (optax.apply_updates(params, updates), state), value
 
-    @jax.jit
-    def run(seed):
-        params = model.init(jax.random.key(seed), x[:1])
-        (params, _), _ = jax.lax.scan(step, (params, tx.init(params)), batches)
-        return loss(model.bind(params), x, y)
+    params = model.init(jax.random.key(seed), x[:1])
+    (params, _), values = jax.lax.scan(step, (params, tx.init(params)), batches)
+    return loss(model.bind(params), x, y), values
 
+
+def worst_loss(tx, model, loss, batches, seeds):
+    run = jax.jit(lambda seed: train(tx, model, loss, batches, seed)[0])
     return np.max([run(seed) for seed in range(seeds)])
 
 
@@ -89,16 +91,7 @@ def test_momentum_does_not_kill_a_network_under_a_steep_loss(tx, steps):
     ],
 )
 def test_an_open_ended_run_does_not_spike_once_it_has_fitted_its_data(tx):
-    model, x, y = MLP(10, (64,)), DIGITS.x_train[:500], DIGITS.y_train[:500]
-
-    def step(carry, _):
-        params, state = carry
-        loss, grads = jax.value_and_grad(lambda p: cross_entropy(model.bind(p), x, y))(params)
-        updates, state = tx.update(grads, state, params)
-        return (optax.apply_updates(params, updates), state), loss
-
-    params = model.init(jax.random.key(0), x[:1])
-    losses = jax.lax.scan(step, (params, tx.init(params)), length=1500)[1]
+    _, losses = train(tx, MLP(10, (64,)), cross_entropy, np.tile(np.arange(500), (1500, 1)), seed=0)
     assert losses[200:].max() < 0.01
 
 
