@@ -23,6 +23,7 @@ class Plan(NamedTuple):
     step_unit: jax.Array  # a random walk with steps of this length covers a distance of 1
     lean: jax.Array  # the excess of conflict over agreement at which the scale is at rest
     surge_weight: jax.Array  # of a conflict on an outsized update
+    noise_unit: jax.Array  # votes that change by less than about this share a step are not noise
     way_starts_here: jax.Array
     heat_share: jax.Array | float = 0.0  # of the heat, which does not count as conflict
     decay: jax.Array | float = 1.0
@@ -47,7 +48,14 @@ def make_plan(
     lean = jnp.minimum(8 / jnp.sqrt(horizon), _MOST_LEAN)
     # After the first step, so that loading weights after `init`, or a projection, is not travel.
     at_start = votes <= 1
-    plan = Plan(horizon, jnp.float32(stride) / jnp.sqrt(horizon), lean, 16 * lean**2, at_start)
+    plan = Plan(
+        horizon=horizon,
+        step_unit=jnp.float32(stride) / jnp.sqrt(horizon),
+        lean=lean,
+        surge_weight=16 * lean**2,
+        noise_unit=lean,
+        way_starts_here=at_start,
+    )
     if total is None:
         return plan._replace(
             lean=lean - 0.1,

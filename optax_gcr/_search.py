@@ -119,14 +119,14 @@ def cast_vote(
     )
 
     push = plan.lean * jnp.abs(vote) - vote
-    push *= _trust(tally, push > 0, update_norm)
+    push *= _trust(tally, plan, push > 0, update_norm)
     # A conflict on a far larger update than usual is the start of a blow-up. A short run leans
     # towards those, and has no time to mend one.
     surge = jnp.clip(jnp.log(update_norm) - jnp.log(search.update_size), 0, 2)
     push -= jnp.where(vote > 0, plan.surge_weight * surge, 0)
     # Without any travel, the steps so far were too small for the parameters' dtype.
     push = jnp.where(pull_back == 0, 1, push)
-    gain = jnp.maximum(5.6 * plan.horizon**-0.75 * (number / plan.horizon + 0.03) ** -0.3, 1e-4)
+    gain = jnp.maximum(3.1 * plan.horizon**-0.75 / jnp.sqrt(number / plan.horizon + 0.03), 1e-4)
 
     def log_scale_for(step_length: jax.Array) -> jax.Array:
         return jnp.log(step_length) - jnp.log(tally.update_size)
@@ -145,16 +145,17 @@ def cast_vote(
     return tally._replace(log_scale=log_scale, found_scale=found_scale)
 
 
-def _trust(search: SearchState, upward: jax.Array, update_norm: jax.Array) -> jax.Array:
+def _trust(search: SearchState, plan: Plan, upward: jax.Array, update_norm: jax.Array) -> jax.Array:
     """Returns how much of a push counts, from 0 to 1."""
     # Earlier rates made the way travelled, so votes go on judging them after the scale has left.
     lead = search.log_scale - jnp.log(search.found_scale)
     relevance = jnp.exp(jnp.minimum(jnp.where(upward, -0.3, 1.5) * lead, 0))
     # A model that has fitted its data agrees with any rate, until one gradient wrecks it.
     strength = jnp.square(3 * update_norm / search.update_size)
-    # Votes that barely change show a way that bends back, not noise, and no lower rate helps that.
-    noisiness = 3 * search.vote_change / jnp.where(search.vote_weight > 0, search.vote_weight, 1)
-    return relevance * jnp.minimum(jnp.where(upward, strength, noisiness), 1)
+    # Votes that change slowly show a way that bends back, or momentum that swings, and not noise.
+    change = search.vote_change / jnp.where(search.vote_weight > 0, search.vote_weight, 1)
+    noisiness = change / plan.noise_unit - 0.75
+    return relevance * jnp.clip(jnp.where(upward, strength, noisiness), 0, 1)
 
 
 def _shortest_step(search: SearchState, plan: Plan) -> jax.Array:

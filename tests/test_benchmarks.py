@@ -83,17 +83,7 @@ def test_every_method_trains(tmp_path):
 @pytest.mark.usefixtures("use_devices")
 @pytest.mark.parametrize(
     "workload",
-    [
-        pytest.param(
-            OVERSHOOT,
-            marks=pytest.mark.xfail(
-                raises=AssertionError,
-                strict=True,
-                reason="momentum's step limit holds a short full-batch run back: regret is 0.28",
-            ),
-        ),
-        replace(WORKLOADS["set_spread_sgd"], steps=5000),
-    ],
+    [OVERSHOOT, replace(WORKLOADS["set_spread_sgd"], steps=5000)],
     ids=["overshoot", "steep fall"],
 )
 def test_the_first_descent_does_not_end_the_search(tmp_path, workload):

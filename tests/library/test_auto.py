@@ -218,15 +218,15 @@ def test_clipping_or_projecting_afterwards(after):
 
 
 def test_the_schedule_and_running_past_its_end():
-    loss, metrics = train(gcr.auto_adamw(200), shuffled(400))
+    loss, metrics = train(gcr.auto_adamw(150), shuffled(400))  # too short to end its search early
     found, scales = metrics["found_lr"], metrics["lr_scale"]
-    assert metrics["searching"].tolist() == [True] * 120 + [False] * 280
-    assert np.all(found[120:] == found[119])
+    assert metrics["searching"].tolist() == [True] * 90 + [False] * 310
+    assert np.all(found[90:] == found[89])
     np.testing.assert_allclose(
-        scales[[120, 130, 150, 190]], found[-1] * np.array([1, 1, 0.75, 0.15]), 1e-5
+        scales[[90, 100, 110, 140]], found[-1] * np.array([1, 1, 0.8, 0.2]), 1e-5
     )
-    np.testing.assert_allclose(scales[200:], 0.01 * found[-1], rtol=1e-5)
-    assert loss < train(gcr.auto_adamw(200), shuffled(400)[:200])[0]
+    np.testing.assert_allclose(scales[150:], 0.01 * found[-1], rtol=1e-5)
+    assert loss < train(gcr.auto_adamw(150), shuffled(400)[:150])[0]
 
 
 def test_open_ended_run_keeps_up_with_constant_rates():
