@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from typer import Option
 
@@ -12,7 +12,6 @@ from training.data import load_dataset
 from training.errors import UserError
 from training.settings import MODELS, OPTIMIZERS, combine
 
-T = TypeVar("T")
 _DATASETS = "digits, mnist, fashion_mnist, cifar10, FILE.npz or tfds:NAME."
 
 
@@ -76,7 +75,7 @@ def main(
         print(f"Results are in {out}")
 
 
-def _split(option: str, values: list[str], parse: Callable[[str], T]) -> list[T]:
+def _split[T](option: str, values: list[str], parse: Callable[[str], T]) -> list[T]:
     try:
         return [parse(part.strip()) for value in values for part in value.split(",")]
     except ValueError as error:

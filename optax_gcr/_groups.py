@@ -1,11 +1,11 @@
 """Assigns the leaves of a parameter tree to named groups."""
 
 from collections.abc import Callable
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import jax
 
-Groups: TypeAlias = Literal["layer", "leaf"] | Callable[[Any], Any] | Any
+type Groups = Literal["layer", "leaf"] | Callable[[Any], Any] | Any
 
 
 def check_groups(groups: Groups) -> None:

@@ -11,17 +11,9 @@ jax.config.update("jax_num_cpu_devices", 8)
 jax.config.update("jax_platforms", os.environ.get("JAX_PLATFORMS", "cpu"))
 jax.config.update("jax_default_matmul_precision", "highest")  # a GPU rounds the inputs otherwise
 jax.config.update("jax_disable_most_optimizations", True)  # compilation is most of the time here
-if jax.__version_info__ < (0, 11):  # the older code generator is twice as quick, while it exists
-    os.environ["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=30)
 settings.load_profile("seeded")
-
-
-@pytest.fixture
-def nnx():
-    # Some releases of flax.nnx do not import with the newest JAX.
-    return pytest.importorskip("flax.nnx", exc_type=ImportError)
 
 
 @pytest.fixture

@@ -5,7 +5,6 @@ import runpy
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 ROOT = Path(__file__).parents[1]
 
@@ -33,7 +32,6 @@ def test_recipes():
     assert 0 <= names["metrics"]["conflict_rate/params/layers_0"] <= 1
 
 
-@pytest.mark.usefixtures("nnx")
 def test_nnx_recipe():
     names = run_blocks("docs/recipes.md", lambda block: "nnx" in block or "import jax" in block)
     assert names["last_loss"] < 0.05

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,9 +15,8 @@ from jax.sharding import NamedSharding, PartitionSpec
 
 from training import devices
 
-T = TypeVar("T")
-Variables = dict[str, Any]  # Linen collections: "params", and any that training updates
-Batch = Any  # a tree of arrays whose first axis runs over examples
+type Variables = dict[str, Any]  # Linen collections: "params", and any that training updates
+type Batch = Any  # a tree of arrays whose first axis runs over examples
 
 # Few enough to show progress. With one, allocating XLA's scratch memory takes a fifth of the time.
 _SLOW_STEPS_A_CALL = 15
@@ -86,7 +85,7 @@ class Trainer:
         """Returns the state of a new run."""
         return self._init(np.float32(lr), np.uint32(seed))
 
-    def in_groups(self, runs: Sequence[T]) -> list[Sequence[T]]:
+    def in_groups[T](self, runs: Sequence[T]) -> list[Sequence[T]]:
         """Splits runs into the groups that `train` takes fastest, within memory."""
         width = 1  # with convolutions, or over several CPU devices, one run fills the machine
         if runs and not self._task.has_convolutions and (self._mesh.size == 1 or not self._on_cpu):

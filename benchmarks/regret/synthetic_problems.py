@@ -43,8 +43,8 @@ def surface(data_dir: Path) -> Problem:
 def teacher(data_dir: Path) -> Problem:
     rng = np.random.default_rng(0)
     x = rng.normal(size=(2000 + 10_000, 12))
-    y = np.tanh(x @ rng.normal(0, 0.5, (12, 8))) @ rng.normal(size=(8, 2))
-    y += rng.normal(0, 0.3, y.shape)
+    hidden = np.tanh(x @ rng.normal(0, 0.5, (12, 8)))
+    y = hidden @ rng.normal(size=(8, 2)) + rng.normal(0, 0.3, (len(x), 2))
     return problem(MLP(2, (48,)), squared_error, split((np.float32(x), np.float32(y))))
 
 

@@ -13,7 +13,7 @@ import optax
 import orbax.checkpoint as ocp
 import pytest
 from flax import linen as nn
-from flax import serialization
+from flax import nnx, serialization
 from flax.training.train_state import TrainState
 from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
@@ -431,7 +431,7 @@ def test_equinox(case):
 
 
 @pytest.mark.cpu
-def test_nnx_with_partitioning(case, nnx):
+def test_nnx_with_partitioning(case):
     mesh = jax.make_mesh((2,), ("x",), axis_types=(AxisType.Auto,))
     init = nnx.with_partitioning(nnx.initializers.lecun_normal(), (None, "x"))
 
