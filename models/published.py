@@ -8,7 +8,6 @@ import jax
 import numpy as np
 
 Weights = Mapping[str, Any]
-_HEADS = 12  # in all of these transformers
 
 
 def _norm(weights: Weights, name: str, x: jax.Array, epsilon: float) -> jax.Array:
@@ -16,9 +15,11 @@ def _norm(weights: Weights, name: str, x: jax.Array, epsilon: float) -> jax.Arra
     return x * weights[f"{name}.weight"] + weights[f"{name}.bias"]
 
 
-def _attend(query: jax.Array, key: jax.Array, value: jax.Array, causal: bool) -> jax.Array:
-    heads = (x.reshape(*x.shape[:2], _HEADS, -1) for x in (query, key, value))
-    return jax.nn.dot_product_attention(*heads, is_causal=causal).reshape(query.shape)
+def _attend(
+    query: jax.Array, key: jax.Array, value: jax.Array, heads: int, **options: Any
+) -> jax.Array:
+    by_head = (x.reshape(*x.shape[:2], heads, -1) for x in (query, key, value))
+    return jax.nn.dot_product_attention(*by_head, **options).reshape(query.shape)
 
 
 def bert(weights: Weights, tokens: jax.Array) -> jax.Array:
@@ -36,7 +37,7 @@ def bert(weights: Weights, tokens: jax.Array) -> jax.Array:
         query, key, value = (
             linear(f"{at}.attention.self.{part}", x) for part in ("query", "key", "value")
         )
-        x += linear(f"{at}.attention.output.dense", _attend(query, key, value, causal=False))
+        x += linear(f"{at}.attention.output.dense", _attend(query, key, value, heads=12))
         x = norm(f"{at}.attention.output.LayerNorm", x)
         hidden = jax.nn.gelu(linear(f"{at}.intermediate.dense", x), approximate=False)
         x = norm(f"{at}.output.LayerNorm", x + linear(f"{at}.output.dense", hidden))
@@ -56,10 +57,42 @@ def gpt2(weights: Weights, tokens: jax.Array) -> jax.Array:
         query, key, value = jax.numpy.split(
             linear(f"{at}.attn.c_attn", norm(f"{at}.ln_1", x)), 3, axis=-1
         )
-        x += linear(f"{at}.attn.c_proj", _attend(query, key, value, causal=True))
+        x += linear(f"{at}.attn.c_proj", _attend(query, key, value, heads=12, is_causal=True))
         hidden = jax.nn.gelu(linear(f"{at}.mlp.c_fc", norm(f"{at}.ln_2", x)))
         x += linear(f"{at}.mlp.c_proj", hidden)
     return norm("transformer.ln_f", x) @ words.T
+
+
+def _t5_buckets(length: int) -> np.ndarray:
+    """Returns each query's and key's row in the table of biases: exact up to 8 apart, then log."""
+    offset = np.arange(length) - np.arange(length)[:, None]
+    distance = np.abs(offset)
+    coarse = np.minimum(8 + 2 * np.log2(np.maximum(distance, 8) / 8), 15).astype(int)
+    return np.where(distance < 8, distance, coarse) + 16 * (offset > 0)
+
+
+def t5_encoder(weights: Weights, tokens: jax.Array) -> jax.Array:
+    """Returns the original T5 encoder's last hidden states. There is no padding or dropout."""
+
+    def linear(name: str, x: jax.Array) -> jax.Array:
+        return x @ weights[f"encoder.{name}.weight"].T
+
+    def norm(name: str, x: jax.Array) -> jax.Array:
+        mean_square = (x * x).mean(axis=-1, keepdims=True)
+        return x * jax.lax.rsqrt(mean_square + 1e-6) * weights[f"encoder.{name}.weight"]
+
+    table = weights["encoder.block.0.layer.0.SelfAttention.relative_attention_bias.weight"]
+    bias = table[_t5_buckets(tokens.shape[1])].transpose(2, 0, 1)
+    x = weights["shared.weight"][tokens]
+    for index in range(sum(name.endswith("wi.weight") for name in weights)):
+        at = f"block.{index}.layer"
+        normed = norm(f"{at}.0.layer_norm", x)
+        query, key, value = (linear(f"{at}.0.SelfAttention.{part}", normed) for part in "qkv")
+        attended = _attend(query, key, value, len(bias), bias=bias[None], scale=1.0)
+        x += linear(f"{at}.0.SelfAttention.o", attended)
+        hidden = linear(f"{at}.1.DenseReluDense.wi", norm(f"{at}.1.layer_norm", x))
+        x += linear(f"{at}.1.DenseReluDense.wo", jax.nn.relu(hidden))
+    return norm("final_layer_norm", x)
 
 
 def resnet18_variables(weights: Weights) -> dict[tuple[str, ...], np.ndarray]:

@@ -3,6 +3,7 @@
 Only these problems need the `pretrained` dependency group, so they import it when they are built.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,7 +25,7 @@ from models import ResNet18, published
 from training.classification import classification_task
 from training.trainer import Variables
 
-_NOT_TRAINED = ("position_ids", ".attn.bias", "pooler.dense.weight", "pooler.dense.bias")
+_NOT_TRAINED = ("position_ids", ".attn.bias", "pooler.", "decoder.")
 
 
 def _weights(model: str) -> dict[str, np.ndarray]:
@@ -32,7 +33,7 @@ def _weights(model: str) -> dict[str, np.ndarray]:
     from safetensors.numpy import load_file
 
     weights = load_file(hf_hub_download(model, "model.safetensors"))
-    return {name: x for name, x in weights.items() if not name.endswith(_NOT_TRAINED)}
+    return {name: x for name, x in weights.items() if not any(p in name for p in _NOT_TRAINED)}
 
 
 def _passages(data_dir: Path, model: str, length: int) -> tuple[np.ndarray, np.ndarray]:
@@ -46,14 +47,14 @@ def _passages(data_dir: Path, model: str, length: int) -> tuple[np.ndarray, np.n
     return rows[order], order * 10 // len(rows)
 
 
-def encoder(data_dir: Path, model: str) -> Problem:
-    """Trains a BERT with a new head to tell which tenth of the text a passage comes from."""
+def encoder(data_dir: Path, model: str, network: Callable[..., jax.Array]) -> Problem:
+    """Trains an encoder with a new head to tell which tenth of the text a passage comes from."""
     weights = _weights(model)
 
     class Classifier(nn.Module):
         @nn.compact
         def __call__(self, tokens: jax.Array) -> jax.Array:
-            states = published.bert(self.param("bert", lambda key: weights), tokens)
+            states = network(self.param("bert", lambda key: weights), tokens)
             return nn.Dense(10)(states.mean(axis=1))
 
     return problem(Classifier(), cross_entropy, split(_passages(data_dir, model, 24), 500))
