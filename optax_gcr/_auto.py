@@ -12,6 +12,7 @@ from optax_gcr._checks import check_flag, check_inner, check_steps
 from optax_gcr._inner import DESCENDS, UNKNOWN, holds, orient, scale_leaf, stride, zeros_like
 from optax_gcr._plan import MIN_STEPS, make_plan
 from optax_gcr._products import AxisName, tree_dot, tree_size
+from optax_gcr._radius import measure_radius
 from optax_gcr._search import (
     ENDING,
     OVER,
@@ -245,7 +246,7 @@ def _measure_travel(
         seen, pull = look(), jnp.float32(0)
         if seen.decay_gradient is not None:
             pull = along_travel(seen.decay_gradient) * seen.decay_rate
-        radius = jnp.sqrt(jnp.maximum(_dot(params, params, axis_name), 1))
+        radius = measure_radius(params, search.votes == 0, axis_name)
         return search._replace(radius=radius, decay_pull=pull)
 
     is_due = _reading_is_due(search)

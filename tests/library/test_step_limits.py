@@ -121,6 +121,24 @@ def test_there_is_no_floor_once_the_votes_have_faded():
     assert settled_walk(gcr.auto_adamw(4000), noise=0.1) < 0.2
 
 
+@jax.jit
+def first_step(scales):
+    """Returns the first step of a weight, in a model of matrices with these scales."""
+    tx, params = gcr.auto_adamw(100, weight_decay=0), [jnp.full((40, 40), s) for s in scales]
+    return -tx.update(optax.tree.ones_like(params), tx.init(params), params)[0][0][0, 0]
+
+
+@given(st.floats(3, 1e6))
+def test_one_outsized_matrix_cannot_lengthen_the_first_step(scale):
+    usual = first_step(jnp.array([0.5, 0.5, 0.5, 0.5]))
+    assert usual < first_step(jnp.array([0.5, 0.5, 0.5, scale])) < 2.01 * usual
+
+
+def test_matrices_of_zeros_do_not_cap_the_first_step():
+    # The root mean square is 1, and 0.01 / sqrt(100) of that is the step.
+    assert first_step(jnp.array([0.0, 0, 0, 2])) == pytest.approx(1e-3, rel=1e-3)
+
+
 def test_a_momentum_of_one_still_moves():
     tx, x = gcr.auto_sgd(100, momentum=1.0), jnp.ones(2)
     update, _ = tx.update(x, tx.init(x), x)
