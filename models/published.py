@@ -44,6 +44,13 @@ def bert(weights: Weights, tokens: jax.Array) -> jax.Array:
     return x
 
 
+def roberta(weights: Weights, tokens: jax.Array) -> jax.Array:
+    """Returns the same for RoBERTa, which is BERT with positions that start at 2."""
+    renamed = {name.removeprefix("roberta."): x for name, x in weights.items()}
+    positions = "embeddings.position_embeddings.weight"
+    return bert(renamed | {positions: renamed[positions][2:]}, tokens)
+
+
 def gpt2(weights: Weights, tokens: jax.Array) -> jax.Array:
     """Returns GPT-2's logits of each next token. There is no dropout."""
 
