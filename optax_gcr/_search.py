@@ -35,7 +35,7 @@ class SearchState(NamedTuple):
     found_scale: jax.Array  # mean of the scale
     vote_size: jax.Array  # root mean square
     update_size: jax.Array  # root mean square of the norm of inner's updates
-    radius: jax.Array  # the parameters' norm, or 1 if that is less
+    radius: jax.Array  # see `measure_radius`
     decay_pull: jax.Array  # each vote's slow terms: decoupled decay's part, less the heat allowed
     conflict_weight: jax.Array  # mean of the positive part of the votes
     vote_weight: jax.Array  # mean of the absolute votes
