@@ -51,8 +51,8 @@ _distilgpt2 = partial(pretrained.language_model, model="distilbert/distilgpt2")
 _imagenet_resnet = partial(pretrained.resnet18, model="timm/resnet18.a1_in1k")
 _fashion_resnet = partial(image.small_resnet, name="fashion_mnist", shrink=4)
 
-# No part of the automatic rule was designed or tuned on these. Whoever changes the rule after
-# seeing their results moves them to DESIGN and writes new ones.
+# No part of the automatic rule was tuned on these. Whoever changes the rule after seeing their
+# results moves them to DESIGN and writes new ones. That is due: docs/regret.md says why.
 SET_ASIDE = [
     Workload("error_bars_adamw", synthetic.error_bars, "adamw", 64, 3000, 0.01),
     Workload("error_bars_momentum", synthetic.error_bars, "momentum", 32, 1000),
