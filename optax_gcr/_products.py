@@ -52,14 +52,6 @@ def _sum_over_devices(dots: Sequence[jax.Array], axis_name: AxisName) -> list[ja
     return [jax.lax.psum(dot, own_axes) for dot, own_axes in zip(dots, split, strict=True)]
 
 
-def sum_by_leaf(values: Sequence[jax.Array], axis_name: AxisName) -> jax.Array:
-    """Returns a vector of each leaf's value, added up over the devices of `axis_name`."""
-    if not values:
-        return jnp.zeros(0, jnp.float32)
-    with jax.numpy_dtype_promotion("standard"):
-        return jnp.stack(values if axis_name is None else _sum_over_devices(values, axis_name))
-
-
 def leaf_sizes(tree: Any) -> list[jax.Array]:
     """Returns each leaf's number of entries on this device, as a float."""
     return [jnp.full_like(x, float(jnp.size(x)), jnp.float32, ()) for x in jax.tree.leaves(tree)]
@@ -67,9 +59,11 @@ def leaf_sizes(tree: Any) -> list[jax.Array]:
 
 def tree_size(tree: Any, axis_name: AxisName) -> jax.Array:
     """Returns the number of entries, as a float."""
-    return sum_by_leaf(leaf_sizes(tree), axis_name).sum()
+    sizes = leaf_sizes(tree)
+    return sum_by_group(sizes, [0] * len(sizes), 1, axis_name)[0]
 
 
 def tree_dot(first: Any, second: Any, axis_name: AxisName) -> jax.Array:
     """Returns the dot product of two whole trees."""
-    return sum_by_leaf(leaf_dots(first, second), axis_name).sum()
+    dots = leaf_dots(first, second)
+    return sum_by_group(dots, [0] * len(dots), 1, axis_name)[0]
