@@ -51,6 +51,15 @@ def roberta(weights: Weights, tokens: jax.Array) -> jax.Array:
     return bert(renamed | {positions: renamed[positions][2:]}, tokens)
 
 
+def original_bert(weights: Weights, tokens: jax.Array) -> jax.Array:
+    """Returns the same from Google's files, which have older names for the norms' weights."""
+    renamed = {
+        name.removeprefix("bert.").replace("gamma", "weight").replace("beta", "bias"): x
+        for name, x in weights.items()
+    }
+    return bert(renamed, tokens)
+
+
 def gpt2(weights: Weights, tokens: jax.Array) -> jax.Array:
     """Returns GPT-2's logits of each next token. There is no dropout."""
 

@@ -9,13 +9,14 @@ from typer import Option
 from benchmarks.regret.methods import METHODS
 from benchmarks.regret.report import write_report
 from benchmarks.regret.runner import Results, run_method
-from benchmarks.regret.suites import DESIGN, LARGE, PRETRAINED, SET_ASIDE
+from benchmarks.regret.suites import DESIGN, LARGE, PRETRAINED, PRETRAINED_SET_ASIDE, SET_ASIDE
 from training import cli
 
 SUITES = {
     "Set-aside workloads": SET_ASIDE,
     "Design workloads": DESIGN,
-    "Pretrained models": PRETRAINED,
+    "Set-aside pretrained models": PRETRAINED_SET_ASIDE,
+    "Design pretrained models": PRETRAINED,
     "Large workloads": LARGE,
 }
 

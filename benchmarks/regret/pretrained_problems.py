@@ -25,7 +25,7 @@ from models import ResNet18, published
 from training.classification import classification_task
 from training.trainer import Variables
 
-_NOT_TRAINED = ("position_ids", ".attn.bias", "pooler.", "decoder.", "lm_head.")
+_NOT_TRAINED = ("position_ids", ".attn.bias", "pooler.", "decoder.", "lm_head.", "cls.")
 
 
 def _weights(model: str) -> dict[str, np.ndarray]:

@@ -10,7 +10,7 @@ from benchmarks.regret import synthetic_problems as synthetic
 from benchmarks.regret import text_problems as text
 from benchmarks.regret import unlabelled_problems as unlabelled
 from benchmarks.regret.workload import Workload
-from models.published import bert, roberta, t5_encoder
+from models.published import bert, original_bert, roberta, t5_encoder
 
 _mnist = partial(image.classifier, name="mnist")
 _fashion = partial(image.classifier, name="fashion_mnist")
@@ -45,6 +45,8 @@ _shifted_cifar_resnet = partial(_coarse_cifar_resnet, augment=True)
 _cifar_batch_norm = partial(image.batch_norm_mlp, name="cifar10", shrink=4)
 _fashion_batch_norm = partial(image.batch_norm_mlp, name="fashion_mnist", shrink=2)
 _minilm = partial(pretrained.encoder, model="sentence-transformers/all-MiniLM-L6-v2", network=bert)
+_minilm_l12 = partial(_minilm, model="sentence-transformers/all-MiniLM-L12-v2")
+_bert = partial(pretrained.encoder, model="google-bert/bert-base-cased", network=original_bert)
 _roberta = partial(pretrained.encoder, model="FacebookAI/roberta-base", network=roberta)
 _t5_small = partial(pretrained.encoder, model="google-t5/t5-small", network=t5_encoder)
 _distilgpt2 = partial(pretrained.language_model, model="distilbert/distilgpt2")
@@ -362,6 +364,12 @@ PRETRAINED = [
     Workload("roberta_base", _roberta, "adamw", 8, 150, 0.01, first_rung=-9),
     Workload("distilgpt2", _distilgpt2, "adamw", 4, 100, 0.01, first_rung=-7),
     Workload("imagenet_resnet18", _imagenet_resnet, "momentum", 32, 150),
+]
+
+# The same, but set aside: no candidate rule was run on them.
+PRETRAINED_SET_ASIDE = [
+    Workload("bert_base", _bert, "adamw", 8, 100, 0.01, first_rung=-8),
+    Workload("minilm_l12", _minilm_l12, "adamw", 8, 250, 0.01, first_rung=-8),
 ]
 
 # Too large for a CPU, and run only when named.
