@@ -25,6 +25,7 @@ from optax_gcr._search import (
     next_phase,
     note_descent,
     outer_push,
+    patience,
     step_scale,
 )
 from optax_gcr._way import halve_way, push_along, restart_way, way_travelled
@@ -154,7 +155,10 @@ def wrap_in_search(
 
         inner_stride = stride(state.inner_state, sgd_momentum)
         is_adam = holds(state.inner_state, optax.ScaleByAdamState)
-        plan = make_plan(total_steps, state.steps_done, state.search.votes, inner_stride, is_adam)
+        entries, votes = tree_size(params, axis_name), state.search.votes
+        # Under SGD a large model bears the haste, and only loses by waiting.
+        least = patience(state.search, entries) if sgd_momentum is None else 0.0
+        plan = make_plan(total_steps, state.steps_done, votes, least, inner_stride, is_adam)
         search = state.search._replace(searching=next_phase(state.search, plan, pushes))
         searching = is_searching(search)
         # Once the search has no more use for the origin, it trails the parameters.
@@ -198,7 +202,7 @@ def wrap_in_search(
         factor = jnp.where(bad_steps > _NAN_PATIENCE, jnp.nan, scale * jnp.float32(orientation))
         steps = jax.tree.map(lambda u: scale_leaf(u, factor), updates)
         if pushes:
-            push = outer_push(search, plan, tree_size(params, axis_name))
+            push = outer_push(search, plan, entries)
             steps = push_along(steps, way_travelled(params, origin), *push)
         steps_done = optax.safe_increment(state.steps_done)
         return steps, AutoGCRState((), origin, orientation, steps_done, bad_steps, scale, search)

@@ -20,6 +20,7 @@ class Plan(NamedTuple):
     """The settings of one step. The defaults are those of a run of unknown length."""
 
     horizon: jax.Array
+    haste: jax.Array  # at most 1: the horizon over the one that the search plans for
     step_unit: jax.Array  # a random walk with steps of this length covers a distance of 1
     lean: jax.Array  # the excess of conflict over agreement at which the scale is at rest
     surge_weight: jax.Array  # of a conflict on an outsized update
@@ -38,6 +39,7 @@ def make_plan(
     total_steps: ArrayLike | None,
     steps_done: jax.Array,
     votes: jax.Array,
+    patience: ArrayLike,
     stride: ArrayLike,
     is_adam: bool,
 ) -> Plan:
@@ -45,11 +47,13 @@ def make_plan(
     # With no decay to come, any step may be the last: plan far ahead and lean lower.
     total = None if total_steps is None else jnp.asarray(total_steps).astype(jnp.int32)
     horizon = 100 + 20 * votes.astype(jnp.float32) if total is None else total.astype(jnp.float32)
-    lean = jnp.minimum(8 / jnp.sqrt(horizon), _MOST_LEAN)
+    haste = horizon / jnp.maximum(horizon, patience)
+    lean = jnp.minimum(8 / jnp.sqrt(horizon) * jnp.sqrt(haste), _MOST_LEAN)
     # After the first step, so that loading weights after `init`, or a projection, is not travel.
     at_start = votes <= 1
     plan = Plan(
         horizon=horizon,
+        haste=haste,
         step_unit=jnp.float32(stride) / jnp.sqrt(horizon),
         lean=lean,
         surge_weight=16 * lean**2,

@@ -25,6 +25,9 @@ _SCALE_HEADROOM, _STEP_HEADROOM = 3.5, 2
 # Vote n weighs about n ** (recency - 1) in a mean. The votes' size must forget soonest, or the
 # large votes of the first descent would silence the rest of the search.
 _RECENCY, _SIZE_RECENCY = 3, 6
+# A model is searched as in a run with a step for every so many entries, up to so many steps.
+_ENTRIES_A_STEP, _MOST_PATIENCE = 50_000, 2500
+_DOUBTED_VOTES = 6  # until then, agreement may be chance
 
 
 class SearchState(NamedTuple):
@@ -63,6 +66,15 @@ def next_phase(search: SearchState, plan: Plan, ends_early: bool) -> jax.Array:
     ends = plan.search_must_end | (plan.search_may_end & settled & ends_early)
     phase = jnp.select([~is_searching(search), ends], [OVER, ENDING], search.searching)
     return phase.astype(jnp.int32)
+
+
+def patience(search: SearchState, entries: jax.Array) -> jax.Array:
+    """Returns the shortest run that the search plans for, since haste wrecks a large model."""
+    # Agreement without conflict shows a rate that is far too low, which is safe to raise quickly.
+    conflict = _share_of_votes(search.conflict_weight, search)
+    doubt = jnp.square(_DOUBTED_VOTES / jnp.maximum(search.votes.astype(jnp.float32), 1))
+    steps = jnp.minimum(entries / _ENTRIES_A_STEP, _MOST_PATIENCE)
+    return steps * jnp.minimum(2 * conflict + doubt, 1)
 
 
 def note_descent(search: SearchState, length: jax.Array) -> SearchState:
@@ -126,7 +138,8 @@ def cast_vote(
     push -= jnp.where(vote > 0, plan.surge_weight * surge, 0)
     # Without any travel, the steps so far were too small for the parameters' dtype.
     push = jnp.where(pull_back == 0, 1, push)
-    gain = jnp.maximum(3.1 * plan.horizon**-0.75 / jnp.sqrt(number / plan.horizon + 0.03), 1e-4)
+    gain = 3.1 * plan.horizon**-0.75 / jnp.sqrt(number * plan.haste / plan.horizon + 0.03)
+    gain = jnp.maximum(gain * plan.haste**0.75, 1e-4)
 
     def log_scale_for(step_length: jax.Array) -> jax.Array:
         return jnp.log(step_length) - jnp.log(tally.update_size)
@@ -138,7 +151,7 @@ def cast_vote(
     )
     log_scale = jnp.where(
         search.votes == 0,
-        log_scale_for(_FIRST_STEP * search.radius / jnp.sqrt(plan.horizon)),
+        log_scale_for(_FIRST_STEP * search.radius * jnp.sqrt(plan.haste) / jnp.sqrt(plan.horizon)),
         jnp.minimum(jnp.maximum(search.log_scale + gain * push, lowest), highest),
     )
     found_scale = mean(search.found_scale, jnp.exp(log_scale))
@@ -153,9 +166,12 @@ def _trust(search: SearchState, plan: Plan, upward: jax.Array, update_norm: jax.
     # A model that has fitted its data agrees with any rate, until one gradient wrecks it.
     strength = jnp.square(3 * update_norm / search.update_size)
     # Votes that change slowly show a way that bends back, or momentum that swings, and not noise.
-    change = search.vote_change / jnp.where(search.vote_weight > 0, search.vote_weight, 1)
-    noisiness = change / plan.noise_unit - 0.75
+    noisiness = _share_of_votes(search.vote_change, search) / plan.noise_unit - 0.75
     return relevance * jnp.clip(jnp.where(upward, strength, noisiness), 0, 1)
+
+
+def _share_of_votes(mean: jax.Array, search: SearchState) -> jax.Array:
+    return mean / jnp.where(search.vote_weight > 0, search.vote_weight, 1)
 
 
 def _shortest_step(search: SearchState, plan: Plan) -> jax.Array:
