@@ -10,6 +10,7 @@ from benchmarks.regret.methods import METHODS
 from benchmarks.regret.report import write_report
 from benchmarks.regret.runner import Results, run_method
 from benchmarks.regret.suites import DESIGN, LARGE, PRETRAINED, PRETRAINED_SET_ASIDE, SET_ASIDE
+from optax_gcr import __version__
 from training import cli
 
 SUITES = {
@@ -19,13 +20,14 @@ SUITES = {
     "Design pretrained models": PRETRAINED,
     "Large workloads": LARGE,
 }
+_DEFAULT_OUT = Path(f"runs/regret-{__version__}")  # another release's runs had another rule
 
 
 def main(
     data_dir: Annotated[
         Path, Option(help="Holds MNIST, Fashion-MNIST, CIFAR-10 and tinyshakespeare.txt.")
     ] = Path("data"),
-    out: Annotated[Path, Option(help="Calling again goes on.")] = Path("runs/regret"),
+    out: Annotated[Path, Option(help="Calling again goes on.")] = _DEFAULT_OUT,
     workload: Annotated[list[str] | None, Option(show_default="all the small ones")] = None,
     method: Annotated[list[str] | None, Option(show_default="all")] = None,
     seeds: Annotated[int, Option(min=1)] = 3,
