@@ -38,7 +38,9 @@ def halve_way(
         # Pushing the norm up only makes a network surer of itself, and it overfits sooner. Turned
         # round, the old growth about cancels the new.
         growth = tree_dot(way_travelled(params, origin), params, axis_name)
-        outward = growth / jnp.maximum(tree_dot(params, params, axis_name), 1e-30)
+        # Tied to the origin, or XLA would lift this norm out of the loop, and take it every step.
+        tied = jax.tree.map(lambda *pair: jax.lax.optimization_barrier(pair)[0], params, origin)
+        outward = growth / jnp.maximum(tree_dot(tied, tied, axis_name), 1e-30)
         with jax.numpy_dtype_promotion("standard"):
             return jax.tree.map(
                 lambda o, p: (o / 2 + (0.5 + outward) * widen(p)).astype(o.dtype), origin, params

@@ -322,6 +322,18 @@ def test_no_model_sized_copy(case):
 
 
 @pytest.mark.cpu
+def test_auto_adamw_passes_over_the_model_only_as_often_as_adamw_outside_its_branches():
+    def passes(tx):
+        text = compile_step(tx, [jax.ShapeDtypeStruct((512, 300), np.float32)]).as_text()
+        entry = text[text.index("\nENTRY") :]
+        large = re.findall(r"(%\S+) = f32\[512,300\]", entry)
+        inputs = re.findall(r" fusion\((.*?)\), kind", entry)
+        return sum(bool(set(large) & set(re.findall(r"%[^,\s]+", x))) for x in inputs)
+
+    assert passes(gcr.auto_adamw(100)) == passes(optax.adamw(1e-3)) > 0
+
+
+@pytest.mark.cpu
 def test_auto_adamw_measures_leaves_of_one_shape_without_scratch_memory():
     params = [jax.ShapeDtypeStruct((512, 512), np.float32)] * 3
     memory = compile_step(gcr.auto_adamw(100), params).memory_analysis()
