@@ -9,7 +9,7 @@ import optax
 from jax.typing import ArrayLike
 
 from optax_gcr._checks import check_flag, check_inner, check_steps
-from optax_gcr._inner import DESCENDS, UNKNOWN, holds, orient, scale_leaf, stride, zeros_like
+from optax_gcr._inner import DESCENDS, UNKNOWN, orient, read_traits, scale_leaf, zeros_like
 from optax_gcr._plan import MIN_STEPS, make_plan
 from optax_gcr._products import AxisName, tree_dot, tree_size
 from optax_gcr._radius import measure_radius
@@ -120,7 +120,7 @@ def wrap_in_search(
     """Returns `auto_gcr(inner)`. An inner that comes with a `view` must point downhill.
 
     If no gradient can make inner's updates huge, `bounded` spares measuring them after the search.
-    `sgd_momentum` says that inner is SGD, whose heat and stride then follow from it.
+    `sgd_momentum` says that inner is SGD, whose heat and traits then follow from it.
     """
     inner = check_inner(inner)
     if total_steps is not None:
@@ -153,12 +153,11 @@ def wrap_in_search(
             with jax.numpy_dtype_promotion("standard"):
                 return view(grads, state.inner_state, params)
 
-        inner_stride = stride(state.inner_state, sgd_momentum)
-        is_adam = holds(state.inner_state, optax.ScaleByAdamState)
+        traits = read_traits(state.inner_state, sgd_momentum)
         entries, votes = tree_size(params, axis_name), state.search.votes
         # Under SGD a large model bears the haste, and only loses by waiting.
         least = patience(state.search, entries) if sgd_momentum is None else 0.0
-        plan = make_plan(total_steps, state.steps_done, votes, least, inner_stride, is_adam)
+        plan = make_plan(total_steps, state.steps_done, votes, least, traits)
         search = state.search._replace(searching=next_phase(state.search, plan, pushes))
         searching = is_searching(search)
         # Once the search has no more use for the origin, it trails the parameters.

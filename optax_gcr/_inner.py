@@ -1,6 +1,6 @@
-"""What every wrapper needs from the optimizer that it wraps: its sign, stride and dtypes."""
+"""What every wrapper needs from the optimizer that it wraps: its sign, traits and dtypes."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,20 +21,32 @@ def orient(orientation: jax.Array, slope: jax.Array) -> jax.Array:
     return jnp.where(orientation == UNKNOWN, read, orientation)
 
 
-def holds(state: optax.OptState, *kinds: type) -> bool:
-    """Says whether an optimizer's state has a part of one of these kinds."""
+class Traits(NamedTuple):
+    """What the search allows for in an optimizer."""
+
+    stride: ArrayLike  # scales a step's limits: momentum's steps repeat, so their walk is longer
+    memory: jax.Array  # the steps that one gradient acts for, up to the usual momentum's 10
+    is_adam: bool
+
+
+def read_traits(state: optax.OptState, sgd_momentum: ArrayLike | None) -> Traits:
+    """Returns the traits of SGD with this momentum or, without one, those that `state` shows."""
+    if sgd_momentum is None and _holds(state, optax.TraceState, optax.EmaState):
+        sgd_momentum = _USUAL_MOMENTUM
+    stride: ArrayLike = 1.0
+    carried: ArrayLike = (
+        _USUAL_MOMENTUM if jax.tree.leaves(state) else 0.0
+    )  # any state may hide one
+    if sgd_momentum is not None:
+        carried = jnp.minimum(jnp.float32(sgd_momentum), 0.999)  # 1 would allow no step at all
+        stride = jnp.sqrt(2 * (1 - carried) / (1 + carried))
+    memory = jnp.round(1 / (1 - jnp.minimum(carried, _USUAL_MOMENTUM))).astype(jnp.int32)
+    return Traits(stride, memory, _holds(state, optax.ScaleByAdamState))
+
+
+def _holds(state: optax.OptState, *kinds: type) -> bool:
     parts = jax.tree.leaves(state, is_leaf=lambda part: isinstance(part, kinds))
     return any(isinstance(part, kinds) for part in parts)
-
-
-def stride(state: optax.OptState, sgd_momentum: ArrayLike | None) -> ArrayLike:
-    """Returns the factor on a step's limits. Momentum's steps repeat, so their walk is longer."""
-    if sgd_momentum is None:
-        if not holds(state, optax.TraceState, optax.EmaState):
-            return 1.0
-        sgd_momentum = _USUAL_MOMENTUM
-    momentum = jnp.minimum(jnp.float32(sgd_momentum), 0.999)  # 1 would allow no step at all
-    return jnp.sqrt(2 * (1 - momentum) / (1 + momentum))
 
 
 def zeros_like(tree: Any) -> Any:

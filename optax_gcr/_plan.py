@@ -6,10 +6,13 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from optax_gcr._inner import Traits
+
 MIN_STEPS = 30
 _SEARCH_SHARE, _DECAY_SHARE = 0.6, 1 / 3  # of the run: its start, at the most, and its end
-_EARLY_SHARE, _EARLY_STEPS = 1 / 3, 50  # their sum is the shortest search
-_HALF_LIFE_SHARE, _HALF_LIFE_STEPS = 0.01, 30  # their sum is the way's half-life after the search
+# The shortest search, and the way's half-life after it: a share of the run plus so many memories.
+_EARLY_SHARE, _EARLY_MEMORIES = 1 / 3, 5
+_HALF_LIFE_SHARE, _HALF_LIFE_MEMORIES = 0.01, 3
 _DESCENT_SHARE = 0.05  # of the run: the first descent, which is then left out of the way travelled
 _OPEN_DESCENT = 50  # votes: the same for a run of unknown length
 _MOST_LEAN, _MOST_HEAT_SHARE = 0.42, 0.3  # the first in the shortest runs, the second in long ones
@@ -40,10 +43,9 @@ def make_plan(
     steps_done: jax.Array,
     votes: jax.Array,
     patience: ArrayLike,
-    stride: ArrayLike,
-    is_adam: bool,
+    inner: Traits,
 ) -> Plan:
-    """Returns the plan for the step after `steps_done`. `stride` scales the limits on a step."""
+    """Returns the plan for the step after `steps_done`."""
     # With no decay to come, any step may be the last: plan far ahead and lean lower.
     total = None if total_steps is None else jnp.asarray(total_steps).astype(jnp.int32)
     horizon = 100 + 20 * votes.astype(jnp.float32) if total is None else total.astype(jnp.float32)
@@ -54,7 +56,7 @@ def make_plan(
     plan = Plan(
         horizon=horizon,
         haste=haste,
-        step_unit=jnp.float32(stride) / jnp.sqrt(horizon),
+        step_unit=jnp.float32(inner.stride) / jnp.sqrt(horizon),
         lean=lean,
         surge_weight=16 * lean**2,
         noise_unit=lean,
@@ -64,7 +66,7 @@ def make_plan(
         return plan._replace(
             lean=lean - 0.1,
             way_starts_here=at_start | (votes == _OPEN_DESCENT),
-            keeps_early_sizes=is_adam,  # faded updates come back, and no decay will mend the spike
+            keeps_early_sizes=inner.is_adam,  # faded updates return, and no decay mends the spike
         )
 
     def steps(share: float) -> jax.Array:
@@ -72,14 +74,15 @@ def make_plan(
 
     # Steps without a gradient teach nothing, so too many of them prolong the search.
     informed = votes >= steps(_SEARCH_SHARE) // 2
+    shortest_search = steps(_EARLY_SHARE) + _EARLY_MEMORIES * inner.memory
     descent = steps(_DESCENT_SHARE)
     share_left = (total - steps_done).astype(jnp.float32) / horizon
     return plan._replace(
         way_starts_here=at_start | (votes == descent),
         heat_share=jnp.where(votes > descent, _MOST_HEAT_SHARE * (1 - lean / _MOST_LEAN), 0),
         decay=jnp.clip(share_left / _DECAY_SHARE, _FINAL_SHARE, 1),
-        search_may_end=informed & (steps_done >= steps(_EARLY_SHARE) + _EARLY_STEPS),
+        search_may_end=informed & (steps_done >= shortest_search),
         search_must_end=informed & (steps_done >= steps(_SEARCH_SHARE)),
-        half_life=steps(_HALF_LIFE_SHARE) + _HALF_LIFE_STEPS,
-        has_floor=is_adam,
+        half_life=steps(_HALF_LIFE_SHARE) + _HALF_LIFE_MEMORIES * inner.memory,
+        has_floor=inner.is_adam,
     )

@@ -17,9 +17,11 @@ SIDEWAYS = np.ones(ENTRIES, np.float32)  # at right angles to START
 IS_WALL = np.arange(ENTRIES) < ENTRIES // 2
 
 
-def run(gradient, start=START, meddle=lambda x, index: x, **options):
+def run(
+    gradient, start=START, meddle=lambda x, index: x, steps=STEPS, make=gcr.auto_sgd, **options
+):
     """Returns the path, what each update holds beside the scaled gradient, and the metrics."""
-    tx = gcr.auto_sgd(STEPS, **options)
+    tx = make(total_steps=steps, **options)
 
     def step(carry, index):
         x, state = carry
@@ -28,7 +30,7 @@ def run(gradient, start=START, meddle=lambda x, index: x, **options):
         metrics = gcr.gcr_metrics(state)
         return (meddle(x + update, index), state), (x, update + metrics["lr_scale"] * grad, metrics)
 
-    return jax.lax.scan(step, (start, tx.init(start)), jnp.arange(STEPS))[1]
+    return jax.lax.scan(step, (start, tx.init(start)), jnp.arange(steps))[1]
 
 
 def valley(floor, walls_at=START):
@@ -41,10 +43,10 @@ def valley(floor, walls_at=START):
     return gradient
 
 
-def speed_up(direction):
+def speed_up(direction, steps=STEPS):
     """Returns how far the floor's entries go after the search, over how far the gradient says."""
     start = np.where(IS_WALL, 0, 30 * START)  # far larger than the jitter, which reads as growth
-    path, _, metrics = run(valley(0.01 * direction, walls_at=start), start)
+    path, _, metrics = run(valley(0.01 * direction, walls_at=start), start, steps=steps)
     late = ~metrics["searching"]
     gone = ((path[-1] - path[late][0]) * direction)[~IS_WALL].mean()
     return gone / (0.01 * metrics["lr_scale"][late].sum())
@@ -53,6 +55,10 @@ def speed_up(direction):
 def test_it_speeds_up_a_slow_drift_but_barely_a_growth():
     assert 3 < speed_up(SIDEWAYS) < 10
     assert 1 < speed_up(START) < 1.5
+
+
+def test_plain_sgd_gains_from_it_in_a_short_run():
+    assert speed_up(SIDEWAYS, steps=100) > 2  # 1.2 with the half-life that suits momentum
 
 
 def test_there_is_none_in_the_search_or_when_turned_off():
@@ -64,10 +70,24 @@ def test_there_is_none_in_the_search_or_when_turned_off():
     assert metrics["searching"].sum() == 0.6 * STEPS
 
 
-def test_a_search_ends_early_only_if_its_rate_has_settled():
-    settled = run(valley(0.0))[2]["searching"].sum()
-    fading = run(lambda x, index: SIDEWAYS * 0.999**index)[2]["searching"].sum()
-    assert (settled, fading) == (STEPS / 3 + 50, 0.6 * STEPS)
+def test_a_search_whose_rate_still_rises_does_not_end_early():
+    assert run(lambda x, index: SIDEWAYS * 0.999**index)[2]["searching"].sum() == 0.6 * STEPS
+
+
+@pytest.mark.parametrize(
+    ("options", "memory"),
+    [
+        ({}, 1),
+        ({"momentum": 0.75}, 4),
+        ({"momentum": 0.9}, 10),
+        ({"momentum": 0.95}, 10),
+        ({"make": gcr.auto_gcr, "inner": optax.sgd(0.1)}, 1),
+        ({"make": gcr.auto_gcr, "inner": optax.lion(0.1)}, 10),
+    ],
+)
+def test_a_settled_search_ends_five_memories_after_a_third_of_the_run(options, memory):
+    end = run(valley(0.0), **options)[2]["searching"].sum()
+    assert 0 <= end - (STEPS / 3 + 5 * memory) < 10  # noise may lift the scale for a few steps
 
 
 def test_an_entry_that_something_else_sets_is_not_pushed():
