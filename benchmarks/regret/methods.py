@@ -31,11 +31,13 @@ def _with_l2(workload: Workload, inner: Any) -> optax.GradientTransformation:
     return optax.chain(optax.add_decayed_weights(decay), inner)
 
 
-def _base(workload: Workload, lr: optax.ScalarOrSchedule) -> optax.GradientTransformation:
+def _base(
+    workload: Workload, lr: optax.ScalarOrSchedule, nesterov: bool = False
+) -> optax.GradientTransformation:
     """Returns the base optimizer for a wrapper that goes inside `_with_l2`."""
     if workload.base == "adamw":
-        return optax.adamw(lr, weight_decay=workload.weight_decay)
-    return optax.sgd(lr, _MOMENTUM[workload.base])
+        return optax.adamw(lr, weight_decay=workload.weight_decay, nesterov=nesterov)
+    return optax.sgd(lr, _MOMENTUM[workload.base], nesterov)
 
 
 def _warmup(workload: Workload) -> int:
@@ -54,11 +56,17 @@ def _scheduled(workload: Workload, lr: Any, decays: bool = True) -> optax.Gradie
     return _with_l2(workload, _base(workload, _schedule(workload, lr, decays)))
 
 
-def _auto(workload: Workload, total_steps: int | None) -> optax.GradientTransformation:
+def _nesterov(workload: Workload, lr: Any) -> optax.GradientTransformation:
+    return _with_l2(workload, _base(workload, _schedule(workload, lr), nesterov=True))
+
+
+def _auto(
+    workload: Workload, total_steps: int | None, **options: Any
+) -> optax.GradientTransformation:
+    options["weight_decay"] = workload.weight_decay
     if workload.base == "adamw":
-        return gcr.auto_adamw(total_steps, weight_decay=workload.weight_decay)
-    momentum = _MOMENTUM[workload.base]
-    return gcr.auto_sgd(total_steps, momentum=momentum, weight_decay=workload.weight_decay)
+        return gcr.auto_adamw(total_steps, **options)
+    return gcr.auto_sgd(total_steps, momentum=_MOMENTUM[workload.base], **options)
 
 
 def _prodigy(workload: Workload, lr: Any) -> optax.GradientTransformation:
@@ -115,6 +123,8 @@ def _with_gcr(workload: Workload, lr: Any) -> optax.GradientTransformation:
 METHODS = {
     "tuned": Method(_scheduled, tuned=True),
     "auto": Method(lambda workload, _: _auto(workload, workload.steps)),
+    "auto_nesterov": Method(lambda workload, _: _auto(workload, workload.steps, nesterov=True)),
+    "nesterov_tuned": Method(_nesterov, tuned=True),
     "prodigy": Method(_prodigy),
     "mechanic": Method(_mechanic),
     "dog": Method(_dog, final_params=lambda state, _: state[-1][1]),
