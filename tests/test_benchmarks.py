@@ -1,14 +1,18 @@
+import random
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import optax_gcr as gcr
 from benchmarks.files import read_rows
 from benchmarks.paper.geometry import opposed_share
 from benchmarks.regret import report, suites
 from benchmarks.regret.methods import METHODS
+from benchmarks.regret.redraw import redraw
 from benchmarks.regret.runner import Results, missing_rungs, run_method
 from benchmarks.regret.workload import draw_batches
 from training.trainer import Trainer
@@ -22,6 +26,21 @@ def test_opposed_directions():
     points = np.array([[-1.0, 0], [1, 0]])
     assert opposed_share(points, np.zeros(2)) == 0.5
     assert opposed_share(points, np.array([0, 5.0])) == 0
+
+
+@given(st.sampled_from(suites.DESIGN), st.integers())
+def test_redrawn_workloads_differ_and_stay_cheap(old, seed):
+    drawn = redraw([old] * 3, random.Random(seed))
+    assert len({new.name for new in drawn}) == 3
+    for new in drawn:
+        assert new.build is old.build
+        assert new.steps * new.batch_size <= 2 * old.steps * old.batch_size
+
+
+def test_the_published_runs_are_those_of_the_listed_workloads():
+    rows = read_rows(Path(__file__).parents[1] / "docs/results/regret/runs.csv")
+    listed = suites.DESIGN + suites.SET_ASIDE + suites.PRETRAINED + suites.PRETRAINED_SET_ASIDE
+    assert {row["workload"] for row in rows} == {workload.name for workload in listed}
 
 
 def test_regret_is_chosen_on_validation_and_measured_on_test(tmp_path):
