@@ -90,7 +90,7 @@ def _table(shapes: optax.Params, names: list[str], steps: int, rounds: int) -> s
         jax.tree.map(lambda x: jnp.asarray(rng.standard_normal(x.shape, np.float32)), shapes)
         for _ in range(2)
     )
-    # They cancel, as noise does, so `auto_*`'s rate settles and a long run's search ends early.
+    # They cancel, as noise does. One steady gradient would drive `auto_*`'s rate to its limit.
     grads = gradient, jax.tree.map(jnp.negative, gradient)
     runs = {name: _WholeRun(name, steps, params, grads) for name in names}
     times = np.median(
