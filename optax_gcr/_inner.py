@@ -34,9 +34,8 @@ def read_traits(state: optax.OptState, sgd_momentum: ArrayLike | None) -> Traits
     if sgd_momentum is None and _holds(state, optax.TraceState, optax.EmaState):
         sgd_momentum = _USUAL_MOMENTUM
     stride: ArrayLike = 1.0
-    carried: ArrayLike = (
-        _USUAL_MOMENTUM if jax.tree.leaves(state) else 0.0
-    )  # any state may hide one
+    # Any state may hide a momentum, as Lion's and Muon's do.
+    carried: ArrayLike = _USUAL_MOMENTUM if jax.tree.leaves(state) else 0.0
     if sgd_momentum is not None:
         carried = jnp.minimum(jnp.float32(sgd_momentum), 0.999)  # 1 would allow no step at all
         stride = jnp.sqrt(2 * (1 - carried) / (1 + carried))
