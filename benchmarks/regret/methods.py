@@ -52,12 +52,10 @@ def _schedule(workload: Workload, peak: Any, decays: bool = True) -> optax.Sched
     return lambda step: peak * rise(step) * fall(step)
 
 
-def _scheduled(workload: Workload, lr: Any, decays: bool = True) -> optax.GradientTransformation:
-    return _with_l2(workload, _base(workload, _schedule(workload, lr, decays)))
-
-
-def _nesterov(workload: Workload, lr: Any) -> optax.GradientTransformation:
-    return _with_l2(workload, _base(workload, _schedule(workload, lr), nesterov=True))
+def _scheduled(
+    workload: Workload, lr: Any, decays: bool = True, nesterov: bool = False
+) -> optax.GradientTransformation:
+    return _with_l2(workload, _base(workload, _schedule(workload, lr, decays), nesterov))
 
 
 def _auto(
@@ -124,7 +122,7 @@ METHODS = {
     "tuned": Method(_scheduled, tuned=True),
     "auto": Method(lambda workload, _: _auto(workload, workload.steps)),
     "auto_nesterov": Method(lambda workload, _: _auto(workload, workload.steps, nesterov=True)),
-    "nesterov_tuned": Method(_nesterov, tuned=True),
+    "nesterov_tuned": Method(lambda w, lr: _scheduled(w, lr, nesterov=True), tuned=True),
     "prodigy": Method(_prodigy),
     "mechanic": Method(_mechanic),
     "dog": Method(_dog, final_params=lambda state, _: state[-1][1]),
