@@ -81,13 +81,16 @@ def test_a_search_whose_rate_still_rises_does_not_end_early():
         ({"momentum": 0.75}, 4),
         ({"momentum": 0.9}, 10),
         ({"momentum": 0.95}, 10),
-        ({"make": gcr.auto_gcr, "inner": optax.sgd(0.1)}, 1),
         ({"make": gcr.auto_gcr, "inner": optax.lion(0.1)}, 10),
     ],
 )
 def test_a_settled_search_ends_five_memories_after_a_third_of_the_run(options, memory):
-    end = run(valley(0.0), **options)[2]["searching"].sum()
-    assert 0 <= end - (STEPS / 3 + 5 * memory) < 10  # noise may lift the scale for a few steps
+    assert run(valley(0.0), **options)[2]["searching"].sum() == STEPS / 3 + 5 * memory
+
+
+def test_an_inner_without_state_has_the_memory_of_plain_sgd():
+    end = run(valley(0.0), make=gcr.auto_gcr, inner=optax.sgd(0.1))[2]["searching"].sum()
+    assert 0 <= end - (STEPS / 3 + 5) < 10  # here, noise lifts the scale for a few steps
 
 
 def test_an_entry_that_something_else_sets_is_not_pushed():
