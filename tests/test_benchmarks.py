@@ -58,6 +58,22 @@ def test_regret_is_chosen_on_validation_and_measured_on_test(tmp_path):
     assert report.regret(results, "w", "dog") == np.inf
 
 
+def test_the_summary_has_a_median_for_each_base(tmp_path):
+    losses = {"wide_adamw": "1.3", "gru_text": "1.05", "gru_sgd": "0.9"}
+    results = Results(tmp_path / "runs.csv", 1)
+    results.add(
+        [
+            {"workload": name, "method": method, "lr": "", "seed": "0"}
+            | dict.fromkeys(("validation_loss", "test_loss"), loss)
+            for name in losses
+            for method, loss in (("tuned", "1"), ("auto", losses[name]))
+        ]
+    )
+    text = report.write_report(results, {"Suite": [WORKLOADS[name] for name in losses]}, tmp_path)
+    assert "| Above +10% | Median, adamw | Median, sgd |" in text
+    assert "| auto | +5.0% | +11.7% | +30.0% | 1 of 3 | +17.5% | -10.0% |" in text
+
+
 @pytest.mark.parametrize(
     ("losses", "missing"),
     [

@@ -44,8 +44,7 @@ def main(
             print(f"{name}: {method_name}", flush=True)
             run_method(workloads[name], problem, method_name, results)
         jax.clear_caches()
-    suites = {title: [w.name for w in suite] for title, suite in SUITES.items()}
-    print(write_report(results, suites, out))
+    print(write_report(results, SUITES, out))
 
 
 if __name__ == "__main__":

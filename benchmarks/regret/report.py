@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from benchmarks.files import markdown_table
 from benchmarks.regret.methods import METHODS
 from benchmarks.regret.runner import Results
+from benchmarks.regret.workload import Workload
 from training.plots import save
 
 _COMPARED = [name for name, method in METHODS.items() if method.reference != name]
@@ -36,14 +37,21 @@ def _mean_and_spread(losses: Sequence[float]) -> str:
     return f"{np.mean(losses):.4g} ± {np.std(losses):.2g}"
 
 
-def _summary(results: Results, workloads: Sequence[str]) -> str:
-    regrets = {m: np.array([regret(results, w, m) for w in workloads]) for m in _COMPARED}
+def _summary(results: Results, workloads: Sequence[Workload]) -> str:
+    bases = np.array([w.base for w in workloads])
+    regrets = {m: np.array([regret(results, w.name, m) for w in workloads]) for m in _COMPARED}
     rows = [
-        [m, *map(_percent, (np.median(r), np.maximum(r, 0).mean(), r.max()))]
+        [
+            m,
+            *map(_percent, (np.median(r), np.maximum(r, 0).mean(), r.max())),
+            f"{np.sum(r > 0.1)} of {len(r)}",
+            *(_percent(np.median(r[bases == base])) for base in np.unique(bases)),
+        ]
         for m, r in regrets.items()
         if not np.isnan(r).any()
     ]
-    return markdown_table(["Method", "Median", "Mean, wins as 0", "Worst"], rows)
+    header = ["Method", "Median", "Mean, wins as 0", "Worst", "Above +10%"]
+    return markdown_table([*header, *(f"Median, {base}" for base in np.unique(bases))], rows)
 
 
 def _details(results: Results, workloads: Sequence[str]) -> str:
@@ -60,16 +68,17 @@ def _details(results: Results, workloads: Sequence[str]) -> str:
     return markdown_table(["Workload", "Tuned rate", "Tuned loss", *methods], rows)
 
 
-def write_report(results: Results, suites: Mapping[str, Sequence[str]], folder: Path) -> str:
+def write_report(results: Results, suites: Mapping[str, Sequence[Workload]], folder: Path) -> str:
     """Saves and returns the tables of each suite's finished workloads, and saves the plot."""
     suites = {
         suite: done
         for suite, workloads in suites.items()
-        if (done := [w for w in workloads if final_losses(results, w, "tuned")])
+        if (done := [w for w in workloads if final_losses(results, w.name, "tuned")])
     }
     text = "# Regret\n\nWritten by `python -m benchmarks.regret` from `runs.csv`.\n"
-    for suite, names in suites.items():
-        text += f"\n## {suite}\n\n{_summary(results, names)}\n{_details(results, names)}"
+    for suite, workloads in suites.items():
+        details = _details(results, [w.name for w in workloads])
+        text += f"\n## {suite}\n\n{_summary(results, workloads)}\n{details}"
     if len(suites) > 1:
         text += f"\n## All workloads\n\n{_summary(results, [*chain(*suites.values())])}"
     (folder / "table.md").write_text(text, "utf-8")
@@ -79,7 +88,7 @@ def write_report(results: Results, suites: Mapping[str, Sequence[str]], folder: 
     panels = figure.subplots(1, len(suites), sharey=True, squeeze=False)[0]
     for axes, (suite, workloads) in zip(panels, suites.items(), strict=True):
         for row, method in enumerate(methods):
-            values = np.minimum([100 * regret(results, w, method) for w in workloads], 1000)
+            values = np.minimum([100 * regret(results, w.name, method) for w in workloads], 1000)
             axes.plot(values, np.full(len(values), row), "o", alpha=0.5)
             axes.plot(np.median(values), row, "k|", markersize=16)
         axes.axvline(0, color="grey", linewidth=1)

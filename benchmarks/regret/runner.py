@@ -26,20 +26,25 @@ class Results:
 
     def __init__(self, path: Path, seeds: int) -> None:
         self.path, self.seeds = path, range(seeds)
-        self.rows: list[dict[str, Any]] = read_rows(path) if path.exists() else []
+        self._rows: list[dict[str, str]] = []
+        self._by_method: dict[tuple[str, str], list[dict[str, str]]] = defaultdict(list)
+        self._keep(read_rows(path) if path.exists() else [])
 
-    def add(self, rows: Sequence[dict[str, Any]]) -> None:
-        self.rows += rows
-        write_rows(self.path, self.rows)
-        self.rows = read_rows(self.path)  # so that a resumed call sees the same, rounded, values
+    def _keep(self, rows: Sequence[dict[str, str]]) -> None:
+        self._rows += rows
+        for row in rows:
+            self._by_method[row["workload"], row["method"]].append(row)
+
+    def add(self, rows: Sequence[dict[str, str]]) -> None:
+        """Saves rows. They are text, so that a resumed call sees the same, rounded, values."""
+        self._keep(rows)
+        write_rows(self.path, self._rows)
 
     def losses(self, workload: str, method: str, split: str) -> dict[int, dict[int, float]]:
         """Returns the losses by rung and seed. A diverged run's is infinite."""
         losses: dict[int, dict[int, float]] = defaultdict(dict)
-        for row in self.rows:
-            if (row["workload"], row["method"]) == (workload, method) and int(
-                row["seed"]
-            ) in self.seeds:
+        for row in self._by_method[workload, method]:
+            if int(row["seed"]) in self.seeds:
                 rung = round(2 * math.log10(float(row["lr"] or 1)))
                 loss = float(row[f"{split}_loss"])
                 losses[rung][int(row["seed"])] = loss if math.isfinite(loss) else math.inf
