@@ -117,16 +117,16 @@ def test_every_method_trains(tmp_path):
 
 @pytest.mark.usefixtures("use_devices")
 @pytest.mark.parametrize(
-    "workload",
-    [OVERSHOOT, replace(WORKLOADS["set_spread_sgd"], steps=5000)],
-    ids=["overshoot", "steep fall"],
+    ("workload", "most_regret"),
+    [(OVERSHOOT, 0.25), (WORKLOADS["set_spread_sgd"], 0.25), (WORKLOADS["set_spread_16x800"], 0)],
+    ids=["overshoot", "steep fall", "plateau after it"],
 )
-def test_the_first_descent_does_not_end_the_search(tmp_path, workload):
+def test_the_first_descent_does_not_end_the_search(tmp_path, workload, most_regret):
     results = Results(tmp_path / "runs.csv", 3)
     problem = workload.build(tmp_path)
     for method in ("tuned", "auto"):
         run_method(workload, problem, method, results)
-    assert report.regret(results, workload.name, "auto") < 0.25
+    assert report.regret(results, workload.name, "auto") < most_regret
 
 
 @pytest.mark.usefixtures("use_devices")
