@@ -89,6 +89,10 @@ def test_the_grid_grows_past_rates_that_kill_the_network(losses, missing):
     assert missing_rungs(dict(enumerate(losses))) == missing
 
 
+def test_the_grid_ends_where_no_rate_trains():
+    assert missing_rungs({-20: 1.35, -19: 1.349, -18: np.inf}) == []
+
+
 def test_regret_command_brackets_the_best_rate_and_resumes(command):
     arguments = "--workload digits_full_batch --method auto --out out --seeds"
     output, error = command("benchmarks.regret", f"{arguments} 1")

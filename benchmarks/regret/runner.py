@@ -70,6 +70,7 @@ def missing_rungs(losses: Mapping[int, float]) -> list[int]:
     lowest, highest, best = min(losses), max(losses), min(losses.values())
     # Rates that kill the network all end near one loss, and a dip among them is not the best rate.
     reaches_too_cold = 1.01 * best < losses[lowest] < math.inf
+    reaches_too_cold |= lowest == _RUNGS[0] and best < math.inf  # no rate trains it by 1%
     reaches_too_hot = min(losses, key=losses.__getitem__) != highest
     return [lowest - 1] * (not reaches_too_cold) + [highest + 1] * (not reaches_too_hot)
 
