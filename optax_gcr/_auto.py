@@ -73,7 +73,7 @@ def auto_gcr(
         vote = scale * <gradient, params - early_params>, over its root mean square
         log(scale) += gain * (lean * abs(vote) - vote)
 
-    The rate found is held, falls linearly to 1% over the last 40%, and stays there past
+    The rate found is held, falls linearly to 1% over the last third, and stays there past
     `total_steps`. After the search, an outer momentum speeds up what slow, steady drift there is.
     `update` needs `params`. A stray gradient that is not finite does no harm.
 

@@ -9,7 +9,7 @@ from jax.typing import ArrayLike
 from optax_gcr._inner import Traits
 
 MIN_STEPS = 30
-_SEARCH_SHARE = 0.6  # of the run, at the most. The rest is the decay
+_SEARCH_SHARE, _DECAY_SHARE = 0.6, 1 / 3  # of the run: its start, at the most, and its end
 # The shortest search, and the way's half-life after it: a share of the run plus so many memories.
 _EARLY_SHARE, _EARLY_MEMORIES = 1 / 3, 5
 _HALF_LIFE_SHARE, _HALF_LIFE_MEMORIES = 0.01, 3
@@ -23,7 +23,7 @@ class Plan(NamedTuple):
     """The settings of one step. The defaults are those of a run of unknown length."""
 
     horizon: jax.Array
-    search_horizon: jax.Array  # the run that the search plans for: longer, for a large model
+    haste: jax.Array  # at most 1: the horizon over the one that the search plans for
     step_unit: jax.Array  # a random walk with steps of this length covers a distance of 1
     lean: jax.Array  # the excess of conflict over agreement at which the scale is at rest
     surge_weight: jax.Array  # of a conflict on an outsized update
@@ -49,13 +49,13 @@ def make_plan(
     # With no decay to come, any step may be the last: plan far ahead and lean lower.
     total = None if total_steps is None else jnp.asarray(total_steps).astype(jnp.int32)
     horizon = 100 + 20 * votes.astype(jnp.float32) if total is None else total.astype(jnp.float32)
-    search_horizon = jnp.maximum(horizon, patience)
-    lean = jnp.minimum(8 / jnp.sqrt(search_horizon), _MOST_LEAN)
+    haste = horizon / jnp.maximum(horizon, patience)
+    lean = jnp.minimum(8 / jnp.sqrt(horizon) * jnp.sqrt(haste), _MOST_LEAN)
     # After the first step, so that loading weights after `init`, or a projection, is not travel.
     at_start = votes <= 1
     plan = Plan(
         horizon=horizon,
-        search_horizon=search_horizon,
+        haste=haste,
         step_unit=jnp.float32(inner.stride) / jnp.sqrt(horizon),
         lean=lean,
         surge_weight=16 * lean**2,
@@ -80,7 +80,7 @@ def make_plan(
     return plan._replace(
         way_starts_here=at_start | (votes == descent),
         heat_share=jnp.where(votes > descent, _MOST_HEAT_SHARE * (1 - lean / _MOST_LEAN), 0),
-        decay=jnp.clip(share_left / (1 - _SEARCH_SHARE), _FINAL_SHARE, 1),
+        decay=jnp.clip(share_left / _DECAY_SHARE, _FINAL_SHARE, 1),
         search_may_end=informed & (steps_done >= shortest_search),
         search_must_end=informed & (steps_done >= steps(_SEARCH_SHARE)),
         half_life=steps(_HALF_LIFE_SHARE) + _HALF_LIFE_MEMORIES * inner.memory,

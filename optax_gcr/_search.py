@@ -12,6 +12,7 @@ import optax
 from optax_gcr._plan import Plan
 
 SEARCHING, ENDING, OVER = 1, 0, -1  # the phases, in their order
+_OUTER_MOMENTUM = 0.9
 _REACH = 3  # of a run, in lengths of a random walk with its steps
 _LONGEST_WAY = 0.1  # that an entry is pushed along, over the parameters' root mean square
 _FIRST_STEP = 0.01  # in units of radius / sqrt(horizon)
@@ -27,7 +28,6 @@ _RECENCY, _SIZE_RECENCY = 3, 6
 # A model is searched as in a run with a step for every so many entries, up to so many steps.
 _ENTRIES_A_STEP, _MOST_PATIENCE = 50_000, 2500
 _DOUBTED_VOTES = 6  # until then, agreement may be chance
-_CLIMB_SHARE = 0.15  # of the search's horizon: the climb from the first step, which overshoots
 
 
 class SearchState(NamedTuple):
@@ -138,8 +138,8 @@ def cast_vote(
     push -= jnp.where(vote > 0, plan.surge_weight * surge, 0)
     # Without any travel, the steps so far were too small for the parameters' dtype.
     push = jnp.where(pull_back == 0, 1, push)
-    gain = 3.1 * plan.search_horizon**-0.75 / jnp.sqrt(number / plan.search_horizon + 0.03)
-    gain = jnp.maximum(gain, 1e-4)
+    gain = 3.1 * plan.horizon**-0.75 / jnp.sqrt(number * plan.haste / plan.horizon + 0.03)
+    gain = jnp.maximum(gain * plan.haste**0.75, 1e-4)
 
     def log_scale_for(step_length: jax.Array) -> jax.Array:
         return jnp.log(step_length) - jnp.log(tally.update_size)
@@ -151,7 +151,7 @@ def cast_vote(
     )
     log_scale = jnp.where(
         search.votes == 0,
-        log_scale_for(_FIRST_STEP * search.radius / jnp.sqrt(plan.search_horizon)),
+        log_scale_for(_FIRST_STEP * search.radius * jnp.sqrt(plan.haste) / jnp.sqrt(plan.horizon)),
         jnp.minimum(jnp.maximum(search.log_scale + gain * push, lowest), highest),
     )
     found_scale = mean(search.found_scale, jnp.exp(log_scale))
@@ -159,13 +159,10 @@ def cast_vote(
 
 
 def _trust(search: SearchState, plan: Plan, upward: jax.Array, update_norm: jax.Array) -> jax.Array:
-    """Returns the factor on a push, from 0 to about 1.6."""
+    """Returns how much of a push counts, from 0 to 1."""
     # Earlier rates made the way travelled, so votes go on judging them after the scale has left.
     lead = search.log_scale - jnp.log(search.found_scale)
     relevance = jnp.exp(jnp.minimum(jnp.where(upward, -0.3, 1.5) * lead, 0))
-    # A scale that still rises after the climb has far to go, and the falling gain would stop it.
-    rises_late = upward & (search.votes.astype(jnp.float32) > _CLIMB_SHARE * plan.search_horizon)
-    relevance = jnp.where(rises_late, jnp.exp(0.7 * jnp.clip(lead, 0, 0.7)), relevance)
     # A model that has fitted its data agrees with any rate, until one gradient wrecks it.
     strength = jnp.square(3 * update_norm / search.update_size)
     # Votes that change slowly show a way that bends back, or momentum that swings, and not noise.
@@ -206,7 +203,7 @@ def step_scale(search: SearchState, plan: Plan, update_norm: jax.Array) -> jax.A
 def outer_push(search: SearchState, plan: Plan, entries: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Returns the share of the way that is added to this step, and the limit on its entries."""
     # At a steady speed, the way is between one and two half-lives of steps long.
-    share = plan.decay / (1.5 * jnp.float32(plan.half_life))
+    share = plan.decay * _OUTER_MOMENTUM / (1.5 * jnp.float32(plan.half_life))
     # Fine-tuning moves far less than the radius, and must not be pushed that far.
     reach = _REACH * search.found_scale * search.update_size * jnp.sqrt(plan.horizon)
     limit = _LONGEST_WAY * jnp.minimum(search.radius, reach) / jnp.sqrt(entries)

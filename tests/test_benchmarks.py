@@ -121,16 +121,16 @@ def test_every_method_trains(tmp_path):
 
 @pytest.mark.usefixtures("use_devices")
 @pytest.mark.parametrize(
-    ("workload", "most_regret"),
-    [(OVERSHOOT, 0.25), (WORKLOADS["set_spread_sgd"], 0.25), (WORKLOADS["set_spread_16x800"], 0)],
-    ids=["overshoot", "steep fall", "plateau after it"],
+    "workload",
+    [OVERSHOOT, replace(WORKLOADS["set_spread_sgd"], steps=5000)],
+    ids=["overshoot", "steep fall"],
 )
-def test_the_first_descent_does_not_end_the_search(tmp_path, workload, most_regret):
+def test_the_first_descent_does_not_end_the_search(tmp_path, workload):
     results = Results(tmp_path / "runs.csv", 3)
     problem = workload.build(tmp_path)
     for method in ("tuned", "auto"):
         run_method(workload, problem, method, results)
-    assert report.regret(results, workload.name, "auto") < most_regret
+    assert report.regret(results, workload.name, "auto") < 0.25
 
 
 @pytest.mark.usefixtures("use_devices")

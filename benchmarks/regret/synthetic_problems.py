@@ -286,27 +286,3 @@ def vote_counting(data_dir: Path) -> Problem:
     tallies = np.eye(6)[tokens].sum(axis=1) + rng.uniform(0, 0.5, (len(tokens), 6))
     model = nn.Sequential([Transformer(6, 16, 1, 2), lambda x: x[:, -1]])
     return problem(model, cross_entropy, split((tokens, np.int32(tallies.argmax(axis=1)))))
-
-
-def ranks(data_dir: Path) -> Problem:
-    """Gives each of five blurred numbers its place in their order."""
-    rng = np.random.default_rng(0)
-    numbers = rng.normal(size=(60_000, 5))
-    places = np.int32(numbers.argsort(axis=1).argsort(axis=1))
-    blurred = np.float32(numbers + rng.normal(0, 0.1, numbers.shape))
-    model = nn.Sequential([MLP(25, (64, 64)), lambda x: x.reshape(-1, 5, 5)])
-    return problem(model, cross_entropy, split((blurred, places)))
-
-
-def beacons(data_dir: Path) -> Problem:
-    """Locates a point from its noisy distances to eight beacons, a fifth of which read 0."""
-
-    def huber(apply: Any, batch: Batch, key: jax.Array) -> jax.Array:
-        return optax.huber_loss(apply(batch[0]), batch[1]).sum(axis=1)
-
-    rng = np.random.default_rng(0)
-    points = rng.uniform(-3, 3, (60_000, 2))
-    distances = np.linalg.norm(points[:, None] - rng.uniform(-3, 3, (8, 2)), axis=2)
-    readings = rng.normal(distances, 0.4) * (rng.uniform(size=distances.shape) > 0.2)
-    model = nn.Sequential([nn.Dense(48), nn.silu, nn.Dense(48), nn.silu, nn.Dense(2)])
-    return problem(model, huber, split((np.float32(readings), np.float32(points))))

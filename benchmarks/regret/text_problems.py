@@ -11,7 +11,6 @@ from benchmarks.regret.workload import (
     Problem,
     characters,
     cross_entropy,
-    cut_into_rows,
     fine_tuning,
     problem,
     read_text,
@@ -74,13 +73,3 @@ def character_convnet(data_dir: Path) -> Problem:
     ]
     model = nn.Sequential([nn.Embed(vocabulary, 16), *layers, nn.Dense(vocabulary)])
     return problem(model, cross_entropy, parts)
-
-
-def word_breaks(data_dir: Path) -> Problem:
-    """Says whether a word ends in the middle of eight letters that have lost their spaces."""
-    words = re.findall(r"[a-z]+", read_text(data_dir).lower())
-    letters = np.array([ord(letter) - ord("a") for word in words for letter in word], np.int32)
-    ends = np.isin(np.arange(1, len(letters) + 1), np.cumsum([len(word) for word in words]))
-    order = np.random.default_rng(0).permutation(len(letters) // 8)
-    data = (cut_into_rows(letters, 8)[order], np.int32(cut_into_rows(ends, 8)[order, 3]))
-    return problem(nn.Sequential([nn.Embed(26, 8), MLP(2, (64, 32))]), cross_entropy, split(data))

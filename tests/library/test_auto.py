@@ -222,7 +222,9 @@ def test_the_schedule_and_running_past_its_end():
     found, scales = metrics["found_lr"], metrics["lr_scale"]
     assert metrics["searching"].tolist() == [True] * 90 + [False] * 310
     assert np.all(found[90:] == found[89])
-    np.testing.assert_allclose(scales[[90, 102, 138]], found[-1] * np.array([1, 0.8, 0.2]), 1e-5)
+    np.testing.assert_allclose(
+        scales[[90, 100, 110, 140]], found[-1] * np.array([1, 1, 0.8, 0.2]), 1e-5
+    )
     np.testing.assert_allclose(scales[150:], 0.01 * found[-1], rtol=1e-5)
     assert loss < train(gcr.auto_adamw(150), shuffled(400)[:150])[0]
 
