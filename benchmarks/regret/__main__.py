@@ -9,7 +9,14 @@ from typer import Option
 from benchmarks.regret.methods import METHODS
 from benchmarks.regret.report import write_report
 from benchmarks.regret.runner import Results, run_method
-from benchmarks.regret.suites import DESIGN, LARGE, PRETRAINED, PRETRAINED_SET_ASIDE, SET_ASIDE
+from benchmarks.regret.suites import (
+    DESIGN,
+    LARGE,
+    PRETRAINED,
+    PRETRAINED_SET_ASIDE,
+    SET_ASIDE,
+    draw_workloads,
+)
 from optax_gcr import __version__
 from training import cli
 
@@ -31,10 +38,18 @@ def main(
     workload: Annotated[list[str] | None, Option(show_default="all the small ones")] = None,
     method: Annotated[list[str] | None, Option(show_default="all")] = None,
     seeds: Annotated[int, Option(min=1)] = 3,
+    draw: Annotated[
+        int | None, Option(min=0, help="Run the workloads that this seed draws.")
+    ] = None,
 ) -> None:
     """Compare untuned optimizers with a tuned sweep of the learning rate."""
-    workloads = {w.name: w for suite in SUITES.values() for w in suite}
-    names = workload or [w.name for w in DESIGN + SET_ASIDE]
+    suites, usual = SUITES, DESIGN + SET_ASIDE
+    if draw is not None:
+        usual = draw_workloads(draw)
+        suites = {f"Draw {draw}": usual}
+        out /= f"draw-{draw}"  # two draws can give one name to different weight decays
+    workloads = {w.name: w for suite in suites.values() for w in suite}
+    names = workload or [w.name for w in usual]
     cli.check_known("--workload", names, workloads)
     cli.check_known("--method", method or [], METHODS)
     results = Results(out / "runs.csv", seeds)
@@ -44,7 +59,7 @@ def main(
             print(f"{name}: {method_name}", flush=True)
             run_method(workloads[name], problem, method_name, results)
         jax.clear_caches()
-    print(write_report(results, SUITES, out))
+    print(write_report(results, suites, out))
 
 
 if __name__ == "__main__":

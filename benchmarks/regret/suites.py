@@ -251,7 +251,8 @@ DESIGN = [
     Workload("raw_regression_8x6000", _raw_regression, "adamw", 8, 6000),
 ]
 
-# No rule was tuned on these problems, at any settings.
+# The rule was not tuned on these problems, at any settings. The next rule needs others in place of
+# error_bars, few_features and rare_classes, on which candidates for it have been run.
 _UNTUNED = [
     Workload("error_bars", synthetic.error_bars, "sgd", 4, 100_000),
     Workload("few_features", synthetic.few_features, "sgd", 16, 8000),
@@ -260,10 +261,16 @@ _UNTUNED = [
     Workload("rare_classes", image.rare_classes, "sgd", 8, 5000),
 ]
 
+
+def draw_workloads(seed: int) -> list[Workload]:
+    """Returns half as many workloads as DESIGN has, with random settings."""
+    rng = random.Random(seed)
+    return redraw(3 * _UNTUNED + rng.sample(DESIGN, 82), rng)
+
+
 # A third of the small workloads, run only with a final rule. Whoever changes the rule after seeing
-# their results moves the worst to DESIGN, and draws new ones with the next seed.
-_rng = random.Random(0)
-SET_ASIDE = redraw(3 * _UNTUNED + _rng.sample(DESIGN, 82), _rng)
+# their results moves the worst to DESIGN, and takes a seed whose results nobody has seen.
+SET_ASIDE = draw_workloads(0)
 
 # These download their weights, and run only when named. Candidate rules were checked on them.
 PRETRAINED = [
