@@ -110,6 +110,18 @@ def test_regret_command_brackets_the_best_rate_and_resumes(command):
     assert len({(row["method"], row["lr"], row["seed"]) for row in rows}) == len(rows) > len(first)
 
 
+def test_a_new_draw_has_its_own_workloads_and_folder(command):
+    generated = [w for w in suites.draw_workloads(2) if w.name.startswith("few_features")]
+    name = min(generated, key=lambda workload: workload.steps).name
+    arguments = f"--workload {name} --method auto --seeds 1 --out out"
+    assert name in command("benchmarks.regret", arguments)[1]
+    output, error = command("benchmarks.regret", f"{arguments} --draw 2")
+    assert error is None
+    assert "## Draw 2" in output
+    assert {row["workload"] for row in read_rows(Path("out/draw-2/runs.csv"))} == {name}
+    assert not Path("out/runs.csv").exists()
+
+
 @pytest.mark.usefixtures("use_devices")
 def test_every_method_trains(tmp_path):
     workload, results = replace(DIGITS, batch_size=32, steps=600), Results(tmp_path / "runs.csv", 1)
