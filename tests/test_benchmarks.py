@@ -37,10 +37,19 @@ def test_redrawn_workloads_differ_and_stay_cheap(old, seed):
         assert new.steps * new.batch_size <= 2 * old.steps * old.batch_size
 
 
-def test_the_published_runs_are_those_of_the_listed_workloads():
-    rows = read_rows(Path(__file__).parents[1] / "docs/results/regret/runs.csv")
-    listed = suites.DESIGN + suites.SET_ASIDE + suites.PRETRAINED + suites.PRETRAINED_SET_ASIDE
-    assert {row["workload"] for row in rows} == {workload.name for workload in listed}
+@pytest.mark.parametrize(
+    ("folder", "listed"),
+    [
+        ("regret", {name: s for name, s in suites.SUITES.items() if s is not suites.LARGE}),
+        ("regret/draw-2", {"Draw 2": suites.draw_workloads(2)}),
+    ],
+)
+def test_a_published_table_follows_from_runs_of_the_listed_workloads(tmp_path, folder, listed):
+    published = Path(__file__).parents[1] / "docs/results" / folder
+    names = {workload.name for suite in listed.values() for workload in suite}
+    assert {row["workload"] for row in read_rows(published / "runs.csv")} == names
+    table = report.write_report(Results(published / "runs.csv", 3), listed, tmp_path)
+    assert table == (published / "table.md").read_text("utf-8")
 
 
 def test_regret_is_chosen_on_validation_and_measured_on_test(tmp_path):
@@ -120,6 +129,16 @@ def test_a_new_draw_has_its_own_workloads_and_folder(command):
     assert "## Draw 2" in output
     assert {row["workload"] for row in read_rows(Path("out/draw-2/runs.csv"))} == {name}
     assert not Path("out/runs.csv").exists()
+
+
+def test_a_group_stands_for_its_workloads(command, monkeypatch):
+    group = [replace(DIGITS, name=name, steps=30) for name in ("first", "second")]
+    monkeypatch.setattr(suites, "MEDIUM", group)
+    monkeypatch.setattr(suites, "SUITES", {"Medium": group})
+    output, error = command("benchmarks.regret", "--workload medium --method tuned --seeds 1")
+    assert error is None
+    assert "| first |" in output
+    assert "| second |" in output
 
 
 @pytest.mark.usefixtures("use_devices")

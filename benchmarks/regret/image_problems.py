@@ -36,8 +36,8 @@ def digits(data_dir: Path, hidden: tuple[int, ...] = (32,)) -> Problem:
     return problem(MLP(10, hidden), cross_entropy, split((x, y), held_out=400))
 
 
-def cifar_mlp(data_dir: Path, hidden: tuple[int, ...]) -> Problem:
-    x, y = images("cifar10", data_dir, 4)
+def cifar_mlp(data_dir: Path, hidden: tuple[int, ...], shrink: int = 4) -> Problem:
+    x, y = images("cifar10", data_dir, shrink)
     return problem(MLP(10, hidden), cross_entropy, split(((x - 0.47) / 0.22, y)))
 
 
@@ -172,10 +172,10 @@ def rare_classes(data_dir: Path) -> Problem:
     return problem(MLP(10, (64, 32)), focal, split((x[kept], y[kept]), held_out=4000))
 
 
-def resnet18(data_dir: Path) -> Problem:
-    data = load_dataset("cifar10", data_dir)
+def resnet18(data_dir: Path, settings: Settings) -> Problem:
+    data = load_dataset(settings.dataset, data_dir)
     train, validation, test = split((data.x_train, data.y_train), held_out=2500)
-    model = build_model(Settings(model="resnet18-cifar", bf16=True), data.num_classes)
+    model = build_model(settings, data.num_classes)
     return Problem(classification_task(model, train, augment=True), validation, test)
 
 

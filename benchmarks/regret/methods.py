@@ -123,6 +123,8 @@ METHODS = {
     "auto": Method(lambda workload, _: _auto(workload, workload.steps)),
     "auto_nesterov": Method(lambda workload, _: _auto(workload, workload.steps, nesterov=True)),
     "nesterov_tuned": Method(lambda w, lr: _scheduled(w, lr, nesterov=True), tuned=True),
+    # As good a sweep as the reference, so its regret is the yardstick's own error.
+    "second_sweep": Method(lambda w, lr: _scheduled(w, lr * 10**0.25), tuned=True),
     "prodigy": Method(_prodigy),
     "mechanic": Method(_mechanic),
     "dog": Method(_dog, final_params=lambda state, _: state[-1][1]),

@@ -82,21 +82,31 @@ def write_report(results: Results, suites: Mapping[str, Sequence[Workload]], fol
     if len(suites) > 1:
         text += f"\n## All workloads\n\n{_summary(results, [*chain(*suites.values())])}"
     (folder / "table.md").write_text(text, "utf-8")
+    save(_plot(results, suites), folder / "regret.png")
+    return text
 
+
+def _plot(results: Results, suites: Mapping[str, Sequence[Workload]]) -> Figure:
+    """Returns a panel for each suite, with a row for each method that has been run on it."""
     methods = [name for name in _COMPARED if METHODS[name].reference == "tuned"]
-    figure = Figure(figsize=(4 + 4 * len(suites), 4), layout="constrained")
-    panels = figure.subplots(1, len(suites), sharey=True, squeeze=False)[0]
+    shown = {
+        suite: [m for m in methods if any(final_losses(results, w.name, m) for w in workloads)]
+        for suite, workloads in suites.items()
+    }
+    heights = [len(names) + 1 for names in shown.values()]
+    figure = Figure(figsize=(9, 0.8 + 0.3 * sum(heights)), layout="constrained")
+    panels = figure.subplots(len(suites), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
     for axes, (suite, workloads) in zip(panels, suites.items(), strict=True):
-        for row, method in enumerate(methods):
+        for row, method in enumerate(shown[suite]):
             values = np.minimum([100 * regret(results, w.name, method) for w in workloads], 1000)
-            axes.plot(values, np.full(len(values), row), "o", alpha=0.5)
+            color = f"C{methods.index(method)}"
+            axes.plot(values, np.full(len(values), row), "o", color=color, alpha=0.5)
             axes.plot(np.median(values), row, "k|", markersize=16)
         axes.axvline(0, color="grey", linewidth=1)
-        axes.set_xscale("symlog", linthresh=10)
-        ticks = {-10: "-10", 0: "0", 10: "10", 100: "100", 1000: "≥1000"}
-        axes.set_xticks(list(ticks), list(ticks.values()))
-        axes.set(title=suite, xlabel="Regret in %: a dot for each workload, a bar at the median")
-    panels[0].set_yticks(range(len(methods)), methods)
-    panels[0].invert_yaxis()
-    save(figure, folder / "regret.png")
-    return text
+        axes.set_yticks(range(len(shown[suite])), shown[suite])
+        axes.set(title=suite, ylim=(len(shown[suite]) - 0.4, -0.6))
+    panels[-1].set_xscale("symlog", linthresh=10)
+    ticks = {-10: "-10", 0: "0", 10: "10", 100: "100", 1000: "≥1000"}
+    panels[-1].set_xticks(list(ticks), list(ticks.values()))
+    panels[-1].set_xlabel("Regret in %: a dot for each workload, a bar at the median")
+    return figure

@@ -13,6 +13,7 @@ from benchmarks.regret import unlabelled_problems as unlabelled
 from benchmarks.regret.redraw import redraw
 from benchmarks.regret.workload import Workload
 from models.published import bert, original_bert, roberta, t5_encoder
+from training.settings import Settings
 
 _mnist = partial(image.classifier, name="mnist")
 _fashion = partial(image.classifier, name="fashion_mnist")
@@ -54,6 +55,14 @@ _t5_small = partial(pretrained.encoder, model="google-t5/t5-small", network=t5_e
 _distilgpt2 = partial(pretrained.language_model, model="distilbert/distilgpt2")
 _imagenet_resnet = partial(pretrained.resnet18, model="timm/resnet18.a1_in1k")
 _fashion_resnet = partial(image.small_resnet, name="fashion_mnist", shrink=4)
+_resnet18 = partial(image.resnet18, settings=Settings("cifar10", "resnet18"))
+_fashion_resnet18 = partial(image.resnet18, settings=Settings("fashion_mnist", "resnet18"))
+_large_resnet = partial(image.resnet18, settings=Settings("cifar10", "resnet18-cifar", bf16=True))
+_mlp_6m = partial(_fashion, hidden=(2048, 2048), shrink=1)
+_mlp_15m = partial(image.cifar_mlp, hidden=(4096, 512), shrink=1)
+_mlp_57m = partial(_fashion, hidden=(8192, 6144), shrink=1)
+_transformer_3m = partial(text.transformer, length=32, width=256, layers=4, heads=4)
+_transformer_6m = partial(text.transformer, length=16, width=512, layers=2, heads=8)
 
 DESIGN = [
     Workload("mnist_mlp", partial(_mnist, hidden=(128, 64)), "sgd", 32, 4000),
@@ -264,8 +273,8 @@ _UNTUNED = [
 
 def draw_workloads(seed: int) -> list[Workload]:
     """Returns half as many workloads as DESIGN has, with random settings."""
-    rng = random.Random(seed)
-    return redraw(3 * _UNTUNED + rng.sample(DESIGN, 82), rng)
+    rng, untuned = random.Random(seed), 3 * _UNTUNED
+    return redraw(untuned + rng.sample(DESIGN, (len(DESIGN) + 1) // 2 - len(untuned)), rng)
 
 
 # A third of the small workloads, run only with a final rule. Whoever changes the rule after seeing
@@ -287,8 +296,32 @@ PRETRAINED_SET_ASIDE = [
     Workload("minilm_l12", _minilm_l12, "adamw", 8, 250, 0.01, first_rung=-8),
 ]
 
+# Millions of parameters from scratch, in runs that a CPU can afford. They run only when named,
+# and no candidate rule was run on them.
+MEDIUM = [
+    Workload("mlp_6m_100_steps", _mlp_6m, "adamw", 64, 100, 0.01, first_rung=-6),
+    Workload("mlp_6m_adamw", _mlp_6m, "adamw", 32, 600, 0.01, first_rung=-7),
+    Workload("mlp_6m_momentum", _mlp_6m, "momentum", 64, 300, first_rung=-3),
+    Workload("mlp_57m_adamw", _mlp_57m, "adamw", 32, 100, 0.01, first_rung=-7),
+    Workload("resnet18_adamw", _resnet18, "adamw", 32, 120, 0.01, first_rung=-6),
+    Workload("resnet18_momentum", _resnet18, "momentum", 32, 200, 5e-4, first_rung=-4),
+    Workload("transformer_3m", _transformer_3m, "adamw", 8, 400, 0.1, first_rung=-6),
+    Workload("mlp_15m_adamw", _mlp_15m, "adamw", 64, 100, 0.1, first_rung=-7),
+    Workload("resnet18_fashion", _fashion_resnet18, "adamw", 16, 300, first_rung=-6),
+    Workload("transformer_6m_sgd", _transformer_6m, "sgd", 8, 200, first_rung=-2),
+]
+
 # Too large for a CPU, and run only when named.
 LARGE = [
-    Workload("resnet18", image.resnet18, "momentum", 256, 4000, 5e-4),
+    Workload("resnet18", _large_resnet, "momentum", 256, 4000, 5e-4),
     Workload("transformer_10m", _large_transformer, "adamw", 32, 1000, 0.1, first_rung=-6),
 ]
+
+SUITES = {
+    "Set-aside workloads": SET_ASIDE,
+    "Design workloads": DESIGN,
+    "Set-aside medium models": MEDIUM,
+    "Set-aside pretrained models": PRETRAINED_SET_ASIDE,
+    "Design pretrained models": PRETRAINED,
+    "Large workloads": LARGE,
+}
