@@ -54,8 +54,12 @@ def _summary(results: Results, workloads: Sequence[Workload]) -> str:
     return markdown_table([*header, *(f"Median, {base}" for base in np.unique(bases))], rows)
 
 
+def _methods_run(results: Results, workloads: Sequence[str]) -> list[str]:
+    return [m for m in _COMPARED if any(final_losses(results, w, m) for w in workloads)]
+
+
 def _details(results: Results, workloads: Sequence[str]) -> str:
-    methods = [m for m in _COMPARED if any(final_losses(results, w, m) for w in workloads)]
+    methods = _methods_run(results, workloads)
     rows = [
         [
             workload,
@@ -90,7 +94,7 @@ def _plot(results: Results, suites: Mapping[str, Sequence[Workload]]) -> Figure:
     """Returns a panel for each suite, with a row for each method that has been run on it."""
     methods = [name for name in _COMPARED if METHODS[name].reference == "tuned"]
     shown = {
-        suite: [m for m in methods if any(final_losses(results, w.name, m) for w in workloads)]
+        suite: [m for m in _methods_run(results, [w.name for w in workloads]) if m in methods]
         for suite, workloads in suites.items()
     }
     heights = [len(names) + 1 for names in shown.values()]

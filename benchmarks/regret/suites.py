@@ -17,6 +17,7 @@ from training.settings import Settings
 
 _mnist = partial(image.classifier, name="mnist")
 _fashion = partial(image.classifier, name="fashion_mnist")
+_paper_mlp = partial(_mnist, hidden=(500, 200), shrink=1)
 _wide = partial(image.digits, hidden=(500, 200))
 _regression = partial(synthetic.friedman, scale=0.2, offset=-3)
 _raw_regression = partial(synthetic.friedman, scale=10, offset=100)
@@ -91,7 +92,7 @@ DESIGN = [
     Workload("diffusion", unlabelled.diffusion, "adamw", 64, 2500, 0.01),
     Workload("shifted_mnist", _shifted, "adamw", 32, 300),
     Workload("mnist_to_fashion", _to_fashion, "momentum", 32, 250),
-    Workload("paper_mlp", partial(_mnist, hidden=(500, 200), shrink=1), "momentum", 64, 300),
+    Workload("paper_mlp", _paper_mlp, "momentum", 64, 300),
     Workload("noisy_labels", image.noisy_labels, "adamw", 4, 30_000, 0.05),
     Workload("cifar_linear", partial(image.cifar_mlp, hidden=()), "sgd", 16, 10_000, 1e-3),
     Workload("convnet", image.convnet, "adamw", 32, 1000, 0.01),
@@ -240,7 +241,7 @@ DESIGN = [
     Workload("upside_down_sgd", _upside_down, "sgd", 16, 400, 1e-4),
     Workload("fashion_momentum", partial(_fashion, hidden=(96, 48)), "momentum", 64, 3000, 1e-4),
     Workload("lstm_short", text.lstm, "adamw", 128, 200, 0.1),
-    Workload("paper_mlp_sgd", partial(_mnist, hidden=(500, 200), shrink=1), "sgd", 64, 400, 1e-4),
+    Workload("paper_mlp_sgd", _paper_mlp, "sgd", 64, 400, 1e-4),
     Workload("counts_batch_256", synthetic.counts, "sgd", 256, 3000, 1e-4),
     Workload("cifar_linear_momentum", partial(image.cifar_mlp, hidden=()), "momentum", 16, 6000),
     Workload("transformer_batch_4", _narrow_transformer, "sgd", 4, 1500, 1e-4),
@@ -255,7 +256,7 @@ DESIGN = [
     Workload("quantiles_400_steps", synthetic.quantiles, "adamw", 256, 400, 0.1),
     Workload("mixture_density_128x200", synthetic.mixture_density, "adamw", 128, 200, 0.01),
     Workload("heavy_tails_256x100", synthetic.heavy_tails, "adamw", 256, 100, 0.1),
-    Workload("paper_mlp_8x400", partial(_mnist, hidden=(500, 200), shrink=1), "adamw", 8, 400, 0.1),
+    Workload("paper_mlp_8x400", _paper_mlp, "adamw", 8, 400, 0.1),
     Workload("offset_regression_8x3000", _offset_regression, "sgd", 8, 3000),
     Workload("raw_regression_8x6000", _raw_regression, "adamw", 8, 6000),
 ]
