@@ -22,6 +22,7 @@ _EVEN_VOTES = 0.75  # mean absolute vote: 0.8 for normal noise, less if a few ba
 # How far the scale, and one step's length, may exceed their means so far. Too high a rate gives no
 # warning without noise, and momentum carries the one huge gradient that follows for many steps.
 _SCALE_HEADROOM, _STEP_HEADROOM = 3.5, 2
+_GUARDED_VOTES = 1000  # after these, the step's headroom grows
 # Vote n weighs about n ** (recency - 1) in a mean. The votes' size must forget soonest, or the
 # large votes of the first descent would silence the rest of the search.
 _RECENCY, _SIZE_RECENCY = 3, 6
@@ -190,13 +191,15 @@ def is_finite(search: SearchState) -> jax.Array:
 def step_scale(search: SearchState, plan: Plan, update_norm: jax.Array) -> jax.Array:
     """Returns the factor for an update of this norm: 0 before the first vote."""
     scale = jnp.where(is_searching(search), jnp.exp(search.log_scale), search.found_scale)
+    # A cut step undercounts its batch, and rare examples give the longest ones. So the headroom
+    # grows in a long search, and the limit stays while the steps decay.
+    leeway = jnp.sqrt(jnp.maximum(search.votes.astype(jnp.float32) / _GUARDED_VOTES, 1))
     longest = jnp.minimum(
         _LONGEST_WALK * search.radius * plan.step_unit,
-        _STEP_HEADROOM * search.found_scale * search.update_size,
+        _STEP_HEADROOM * leeway * search.found_scale * search.update_size,
     )
-    scale = plan.decay * jnp.minimum(
-        scale, longest / jnp.where(update_norm > 0, update_norm, 1e-30)
-    )
+    highest = longest / jnp.where(update_norm > 0, update_norm, 1e-30)
+    scale = jnp.minimum(plan.decay * scale, highest)
     return jnp.where(jnp.isfinite(update_norm), scale, 0)
 
 
