@@ -19,6 +19,7 @@ from optax_gcr._search import (
     SearchState,
     allow_heat,
     cast_vote,
+    is_descending,
     is_finite,
     is_searching,
     new_search,
@@ -162,9 +163,10 @@ def wrap_in_search(
         searching = is_searching(search)
         # Once the search has no more use for the origin, it trails the parameters.
         restarts = plan.way_starts_here | (state.search.searching == ENDING)
+        restarts |= plan.way_may_start_here & is_descending(search)
         origin, moved = restart_way(state.origin, params, restarts, axis_name)
         if plan.has_floor:
-            search = note_descent(search, moved)
+            search = note_descent(search, jnp.where(plan.way_starts_here, moved, 0))
         if pushes:  # before anything reads the origin, or XLA would copy it
             halves = (search.searching == OVER) & (state.steps_done % plan.half_life == 0)
             origin = halve_way(origin, params, halves, axis_name)

@@ -13,7 +13,8 @@ _SEARCH_SHARE, _DECAY_SHARE = 0.6, 1 / 3  # of the run: its start, at the most, 
 # The shortest search, and the way's half-life after it: a share of the run plus so many memories.
 _EARLY_SHARE, _EARLY_MEMORIES = 1 / 3, 5
 _HALF_LIFE_SHARE, _HALF_LIFE_MEMORIES = 0.01, 3
-_DESCENT_SHARE = 0.05  # of the run: the first descent, which is then left out of the way travelled
+_DESCENT_SHARE = 0.04  # of the run: the first descent, which is then left out of the way travelled
+_MOST_DESCENTS = 4  # Adam's can take up to so many times that share
 _OPEN_DESCENT = 50  # votes: the same for a run of unknown length
 _MOST_LEAN, _MOST_HEAT_SHARE = 0.42, 0.3  # the first in the shortest runs, the second in long ones
 _FINAL_SHARE = 0.01  # of the scale found: what is left from `total_steps` on
@@ -29,6 +30,7 @@ class Plan(NamedTuple):
     surge_weight: jax.Array  # of a conflict on an outsized update
     noise_unit: jax.Array  # votes that change by less than about this share a step are not noise
     way_starts_here: jax.Array
+    way_may_start_here: jax.Array | bool = False  # if the first descent is still going on
     heat_share: jax.Array | float = 0.0  # of the heat, which does not count as conflict
     decay: jax.Array | float = 1.0
     search_may_end: jax.Array | bool = False  # if the scale has stopped rising
@@ -76,9 +78,11 @@ def make_plan(
     informed = votes >= steps(_SEARCH_SHARE) // 2
     shortest_search = steps(_EARLY_SHARE) + _EARLY_MEMORIES * inner.memory
     descent = steps(_DESCENT_SHARE)
+    later_descents = descent * jnp.arange(2, _MOST_DESCENTS + 1, dtype=jnp.int32)
     share_left = (total - steps_done).astype(jnp.float32) / horizon
     return plan._replace(
         way_starts_here=at_start | (votes == descent),
+        way_may_start_here=(votes == later_descents).any() & inner.is_adam,
         heat_share=jnp.where(votes > descent, _MOST_HEAT_SHARE * (1 - lean / _MOST_LEAN), 0),
         decay=jnp.clip(share_left / _DECAY_SHARE, _FINAL_SHARE, 1),
         search_may_end=informed & (steps_done >= shortest_search),

@@ -12,12 +12,12 @@ import optax
 from optax_gcr._plan import Plan
 
 SEARCHING, ENDING, OVER = 1, 0, -1  # the phases, in their order
-_OUTER_MOMENTUM = 0.9
+_OUTER_MOMENTUM = 1.0  # above 1.5 * log(2), the way would grow faster than it is halved
 _REACH = 3  # of a run, in lengths of a random walk with its steps
-_LONGEST_WAY = 0.1  # that an entry is pushed along, over the parameters' root mean square
+_LONGEST_WAY = 0.07  # that an entry is pushed along, over the parameters' root mean square
 _FIRST_STEP = 0.01  # in units of radius / sqrt(horizon)
 # Limits on the steps, as the length of a random walk with them: in first descents, then in radii.
-_SHORTEST_WALK, _TYPICAL_WALK, _LONGEST_WALK = 1.1, 2.8, 5.6
+_SHORTEST_WALK, _TYPICAL_WALK, _LONGEST_WALK = 1.1, 2.5, 5.0
 _EVEN_VOTES = 0.75  # mean absolute vote: 0.8 for normal noise, less if a few batches outvote all
 # How far the scale, and one step's length, may exceed their means so far. Too high a rate gives no
 # warning without noise, and momentum carries the one huge gradient that follows for many steps.
@@ -29,6 +29,7 @@ _RECENCY, _SIZE_RECENCY = 3, 6
 # A model is searched as in a run with a step for every so many entries, up to so many steps.
 _ENTRIES_A_STEP, _MOST_PATIENCE = 50_000, 2500
 _DOUBTED_VOTES = 6  # until then, agreement may be chance
+_DESCENT_CONFLICT = 0.3  # below this conflict rate, the first descent is still going on
 
 
 class SearchState(NamedTuple):
@@ -76,6 +77,11 @@ def patience(search: SearchState, entries: jax.Array) -> jax.Array:
     doubt = jnp.square(_DOUBTED_VOTES / jnp.maximum(search.votes.astype(jnp.float32), 1))
     steps = jnp.minimum(entries / _ENTRIES_A_STEP, _MOST_PATIENCE)
     return steps * jnp.minimum(2 * conflict + doubt, 1)
+
+
+def is_descending(search: SearchState) -> jax.Array:
+    """Says whether the first descent goes on, as it does when the minimum is far away."""
+    return _share_of_votes(search.conflict_weight, search) < _DESCENT_CONFLICT
 
 
 def note_descent(search: SearchState, length: jax.Array) -> SearchState:
@@ -165,7 +171,7 @@ def _trust(search: SearchState, plan: Plan, upward: jax.Array, update_norm: jax.
     lead = search.log_scale - jnp.log(search.found_scale)
     relevance = jnp.exp(jnp.minimum(jnp.where(upward, -0.3, 1.5) * lead, 0))
     # A model that has fitted its data agrees with any rate, until one gradient wrecks it.
-    strength = jnp.square(3 * update_norm / search.update_size)
+    strength = jnp.square(4 * update_norm / search.update_size)
     # Votes that change slowly show a way that bends back, or momentum that swings, and not noise.
     noisiness = _share_of_votes(search.vote_change, search) / plan.noise_unit - 0.75
     return relevance * jnp.clip(jnp.where(upward, strength, noisiness), 0, 1)

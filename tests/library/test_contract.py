@@ -383,7 +383,7 @@ def test_split_gradients_give_one_decision(case, mapper):
     params = make_params()
     if mapper == "pmap":  # it splits every leaf; `shard_map` also gets a replicated one
         del params["dense"]["bias"]
-    rng = np.random.default_rng(1)
+    rng = np.random.default_rng(2)
     grads = make_grads(params, PAST_SEARCH)
     grads = jax.tree.map(lambda g: g * np.float32(rng.normal(size=g.shape)), grads)
 

@@ -81,16 +81,15 @@ def test_a_search_whose_rate_still_rises_does_not_end_early():
         ({"momentum": 0.75}, 4),
         ({"momentum": 0.9}, 10),
         ({"momentum": 0.95}, 10),
+        ({"make": gcr.auto_gcr, "inner": optax.sgd(0.1)}, 1),
         ({"make": gcr.auto_gcr, "inner": optax.lion(0.1)}, 10),
     ],
 )
 def test_a_settled_search_ends_five_memories_after_a_third_of_the_run(options, memory):
-    assert run(valley(0.0), **options)[2]["searching"].sum() == STEPS / 3 + 5 * memory
+    def steepening(x, index):  # so that noise cannot lift the scale above its mean
+        return valley(0.0)(x, index) * (1 + jnp.square(index / 100))
 
-
-def test_an_inner_without_state_has_the_memory_of_plain_sgd():
-    end = run(valley(0.0), make=gcr.auto_gcr, inner=optax.sgd(0.1))[2]["searching"].sum()
-    assert 0 <= end - (STEPS / 3 + 5) < 10  # here, noise lifts the scale for a few steps
+    assert run(steepening, **options)[2]["searching"].sum() == STEPS / 3 + 5 * memory
 
 
 def test_an_entry_that_something_else_sets_is_not_pushed():
@@ -116,13 +115,14 @@ def test_weights_that_are_replaced_late_are_not_thrown_further(jump):
 
 
 def test_fine_tuning_is_pushed_in_proportion_to_its_steps():
-    # The steps are the same size for both, and one weight is replaced late.
-    def pushed(size):
+    # One weight is replaced late. A limit in proportion to the weights would grow tenfold.
+    def push_over_scale(size):
         start, jump = size * START, 0.2 * size * (np.arange(ENTRIES) == ENTRIES - 1)
         gradient = valley(1e-9 * SIDEWAYS, walls_at=start)
-        return run(gradient, start, lambda x, index: x + jump * (index == 950))[1][:, -1].max()
+        _, pushes, metrics = run(gradient, start, lambda x, index: x + jump * (index == 950))
+        return float(pushes[:, -1].max() / metrics["lr_scale"][950])
 
-    assert pushed(1000) < 3 * pushed(100)
+    assert push_over_scale(1000) == pytest.approx(push_over_scale(100), rel=0.1)
 
 
 def test_it_lowers_the_loss_of_an_ill_conditioned_regression():

@@ -1,4 +1,4 @@
-"""Rare examples give the largest gradients, and the limits on a step must not discount them."""
+"""Rare examples give the largest gradients and a far minimum, and neither may mislead the rule."""
 
 from functools import partial
 
@@ -39,3 +39,39 @@ def test_the_decay_ends_on_the_true_share_of_a_class(share):
 @pytest.mark.parametrize("planned", [True, False], ids=["planned", "open-ended"])
 def test_a_long_run_finds_the_true_share_of_a_very_rare_class(planned):
     assert predicted_over_true(0.005, 30_000, planned) == pytest.approx(1, abs=0.15)
+
+
+@jax.jit
+def loss_over_least(true_bias):
+    """Fits a logistic regression with AdamW from zero, which is far from a rare class's bias."""
+    steps, batch_size, features = 2000, 128, 10
+    truth = jnp.full(features, features**-0.5), true_bias
+    tx = gcr.auto_adamw(steps)
+
+    def loss(params, inputs, labels):
+        return optax.sigmoid_binary_cross_entropy(inputs @ params[0] + params[1], labels).mean()
+
+    def draw(key, size):
+        inputs = jax.random.normal(key, (size, features))
+        return inputs, jax.nn.sigmoid(inputs @ truth[0] + truth[1])
+
+    def step(carry, key):
+        params, state = carry
+        input_key, label_key = jax.random.split(key)
+        inputs, chances = draw(input_key, batch_size)
+        grads = jax.grad(loss)(params, inputs, jax.random.bernoulli(label_key, chances))
+        updates, state = tx.update(grads, state, params)
+        return (optax.apply_updates(params, updates), state), None
+
+    def fit(key):
+        params = jnp.zeros(features), jnp.zeros(())
+        return jax.lax.scan(step, (params, tx.init(params)), jax.random.split(key, steps))[0][0]
+
+    held_out = draw(jax.random.key(1), 4000)
+    fitted = jax.lax.map(fit, jax.random.split(jax.random.key(0), 4))
+    return jax.vmap(lambda params: loss(params, *held_out))(fitted).mean() / loss(truth, *held_out)
+
+
+@pytest.mark.parametrize("true_bias", [-7.0, -6.0], ids=["0.15%", "0.4%"])
+def test_a_long_first_descent_does_not_leave_adam_too_hot(true_bias):
+    assert loss_over_least(true_bias) < 1.05
