@@ -10,14 +10,13 @@ from jax.typing import ArrayLike
 
 from optax_gcr._checks import check_flag, check_inner, check_steps
 from optax_gcr._inner import DESCENDS, UNKNOWN, orient, read_traits, scale_leaf, zeros_like
-from optax_gcr._plan import MIN_STEPS, make_plan
+from optax_gcr._plan import MIN_STEPS, Plan, make_plan
 from optax_gcr._products import AxisName, tree_dot, tree_size
 from optax_gcr._radius import measure_radius
 from optax_gcr._search import (
     ENDING,
     OVER,
     SearchState,
-    allow_heat,
     cast_vote,
     is_descending,
     is_finite,
@@ -32,7 +31,7 @@ from optax_gcr._search import (
 from optax_gcr._way import halve_way, push_along, restart_way, way_travelled
 
 _NAN_PATIENCE = 20  # steps in a row
-_SLOW_PERIOD = 8  # votes between readings of the radius, the decay's pull and the heat
+_SLOW_PERIOD = 8  # votes between readings of the radius and the decay's pull
 
 
 class AutoGCRState(NamedTuple):
@@ -121,7 +120,7 @@ def wrap_in_search(
     """Returns `auto_gcr(inner)`. An inner that comes with a `view` must point downhill.
 
     If no gradient can make inner's updates huge, `bounded` spares measuring them after the search.
-    `sgd_momentum` says that inner is SGD, whose heat and traits then follow from it.
+    `sgd_momentum` says that inner is SGD, whose traits then follow from it.
     """
     inner = check_inner(inner)
     if total_steps is not None:
@@ -129,8 +128,6 @@ def wrap_in_search(
         check_steps("total_steps", total_steps, meaning, minimum=MIN_STEPS)
     check_flag("outer_momentum", outer_momentum)
     pushes = outer_momentum and total_steps is not None
-    # The heat of docs/method.md, over the scale and the update's squared norm.
-    heat_factor = 0.0 if sgd_momentum is None else (1 + jnp.float32(sgd_momentum)) / 2
 
     def init(params: optax.Params) -> AutoGCRState:
         return AutoGCRState(
@@ -176,7 +173,7 @@ def wrap_in_search(
                 slope = _dot(grads, updates, axis_name)
             else:
                 slope = -_any_size(grads, axis_name)
-            return slope, *_measure_travel(look, params, origin, search, axis_name)
+            return slope, *_measure_travel(look, params, origin, search, plan, axis_name)
 
         zero = jnp.float32(0)
         slope, pull_back, measured = jax.lax.cond(searching, measure, lambda: (zero, zero, search))
@@ -189,8 +186,6 @@ def wrap_in_search(
         update_norm = (
             jax.lax.cond(searching, norm, lambda: search.update_size) if bounded else norm()
         )
-        due_factor = jnp.where(_reading_is_due(search), jnp.float32(heat_factor), 0)
-        measured = allow_heat(measured, plan, due_factor, update_norm)
         voted = cast_vote(measured, plan, pull_back, update_norm)
         finite = jnp.isfinite(slope + pull_back + update_norm)
         usable = finite & (slope != 0) & (update_norm > 0) & is_finite(voted)
@@ -240,6 +235,7 @@ def _measure_travel(
     params: optax.Params,
     origin: optax.Params,
     search: SearchState,
+    plan: Plan,
     axis_name: AxisName,
 ) -> tuple[jax.Array, SearchState]:
     """Returns `<gradient, way travelled>`, and `search` with its slow terms up to date."""
@@ -252,11 +248,10 @@ def _measure_travel(
         if seen.decay_gradient is not None:
             pull = along_travel(seen.decay_gradient) * seen.decay_rate
         radius = measure_radius(params, search.votes == 0, axis_name)
+        if plan.holds_radius:  # growth that noise makes must not lengthen the steps that make it
+            may_grow = is_descending(search) | (search.votes <= _SLOW_PERIOD)
+            radius = jnp.where(may_grow, radius, jnp.minimum(radius, search.radius))
         return search._replace(radius=radius, decay_pull=pull)
 
-    is_due = _reading_is_due(search)
+    is_due = search.votes % _SLOW_PERIOD == 0
     return along_travel(look().gradient), jax.lax.cond(is_due, refresh, lambda: search)
-
-
-def _reading_is_due(search: SearchState) -> jax.Array:
-    return search.votes % _SLOW_PERIOD == 0

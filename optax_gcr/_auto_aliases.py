@@ -29,7 +29,7 @@ def auto_sgd(
 
     `momentum` and `nesterov` are as in `optax.sgd`. `weight_decay` times the parameters is added
     to the gradient, as in PyTorch's SGD. The rest are as in `auto_gcr`. Prefer this to
-    `auto_gcr(optax.sgd(...))`, which ends colder in long runs.
+    `auto_gcr(optax.sgd(...))`, which has to guess the momentum.
     """
     if momentum is not None:
         check_fraction("momentum", momentum)

@@ -27,6 +27,7 @@ class Traits(NamedTuple):
     stride: ArrayLike  # scales a step's limits: momentum's steps repeat, so their walk is longer
     memory: jax.Array  # the steps that one gradient acts for, up to the usual momentum's 10
     is_adam: bool
+    is_sgd: bool
 
 
 def read_traits(state: optax.OptState, sgd_momentum: ArrayLike | None) -> Traits:
@@ -40,7 +41,8 @@ def read_traits(state: optax.OptState, sgd_momentum: ArrayLike | None) -> Traits
         carried = jnp.minimum(jnp.float32(sgd_momentum), 0.999)  # 1 would allow no step at all
         stride = jnp.sqrt(2 * (1 - carried) / (1 + carried))
     memory = jnp.round(1 / (1 - jnp.minimum(carried, _USUAL_MOMENTUM))).astype(jnp.int32)
-    return Traits(stride, memory, _holds(state, optax.ScaleByAdamState))
+    is_sgd = sgd_momentum is not None or not jax.tree.leaves(state)
+    return Traits(stride, memory, _holds(state, optax.ScaleByAdamState), is_sgd)
 
 
 def _holds(state: optax.OptState, *kinds: type) -> bool:

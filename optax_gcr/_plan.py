@@ -13,10 +13,10 @@ _SEARCH_SHARE, _DECAY_SHARE = 0.6, 1 / 3  # of the run: its start, at the most, 
 # The shortest search, and the way's half-life after it: a share of the run plus so many memories.
 _EARLY_SHARE, _EARLY_MEMORIES = 1 / 3, 5
 _HALF_LIFE_SHARE, _HALF_LIFE_MEMORIES = 0.01, 3
-_DESCENT_SHARE = 0.04  # of the run: the first descent, which is then left out of the way travelled
+_DESCENT_SHARE = 0.05  # of the run: the first descent, which is then left out of the way travelled
 _MOST_DESCENTS = 4  # Adam's can take up to so many times that share
 _OPEN_DESCENT = 50  # votes: the same for a run of unknown length
-_MOST_LEAN, _MOST_HEAT_SHARE = 0.42, 0.3  # the first in the shortest runs, the second in long ones
+_MOST_LEAN = 0.42
 _FINAL_SHARE = 0.01  # of the scale found: what is left from `total_steps` on
 
 
@@ -31,12 +31,12 @@ class Plan(NamedTuple):
     noise_unit: jax.Array  # votes that change by less than about this share a step are not noise
     way_starts_here: jax.Array
     way_may_start_here: jax.Array | bool = False  # if the first descent is still going on
-    heat_share: jax.Array | float = 0.0  # of the heat, which does not count as conflict
     decay: jax.Array | float = 1.0
     search_may_end: jax.Array | bool = False  # if the scale has stopped rising
     search_must_end: jax.Array | bool = False
     half_life: jax.Array | int = 0  # steps between halvings of the way, once the search is over
     has_floor: bool = False  # whether the first descent sets a shortest step
+    holds_radius: bool = False  # whether conflict stops the radius from growing
     keeps_early_sizes: bool = False  # whether the updates' usual size weighs all steps alike
 
 
@@ -83,10 +83,10 @@ def make_plan(
     return plan._replace(
         way_starts_here=at_start | (votes == descent),
         way_may_start_here=(votes == later_descents).any() & inner.is_adam,
-        heat_share=jnp.where(votes > descent, _MOST_HEAT_SHARE * (1 - lean / _MOST_LEAN), 0),
         decay=jnp.clip(share_left / _DECAY_SHARE, _FINAL_SHARE, 1),
         search_may_end=informed & (steps_done >= shortest_search),
         search_must_end=informed & (steps_done >= steps(_SEARCH_SHARE)),
         half_life=steps(_HALF_LIFE_SHARE) + _HALF_LIFE_MEMORIES * inner.memory,
         has_floor=inner.is_adam,
+        holds_radius=inner.is_sgd,
     )

@@ -12,12 +12,12 @@ import optax
 from optax_gcr._plan import Plan
 
 SEARCHING, ENDING, OVER = 1, 0, -1  # the phases, in their order
-_OUTER_MOMENTUM = 1.0  # above 1.5 * log(2), the way would grow faster than it is halved
+_OUTER_MOMENTUM = 0.9
 _REACH = 3  # of a run, in lengths of a random walk with its steps
-_LONGEST_WAY = 0.07  # that an entry is pushed along, over the parameters' root mean square
+_LONGEST_WAY = 0.1  # that an entry is pushed along, over the parameters' root mean square
 _FIRST_STEP = 0.01  # in units of radius / sqrt(horizon)
 # Limits on the steps, as the length of a random walk with them: in first descents, then in radii.
-_SHORTEST_WALK, _TYPICAL_WALK, _LONGEST_WALK = 1.1, 2.5, 5.0
+_SHORTEST_WALK, _TYPICAL_WALK, _LONGEST_WALK = 1.1, 2.8, 5.6
 _EVEN_VOTES = 0.75  # mean absolute vote: 0.8 for normal noise, less if a few batches outvote all
 # How far the scale, and one step's length, may exceed their means so far. Too high a rate gives no
 # warning without noise, and momentum carries the one huge gradient that follows for many steps.
@@ -41,7 +41,7 @@ class SearchState(NamedTuple):
     vote_size: jax.Array  # root mean square
     update_size: jax.Array  # root mean square of the norm of inner's updates
     radius: jax.Array  # see `measure_radius`
-    decay_pull: jax.Array  # each vote's slow terms: decoupled decay's part, less the heat allowed
+    decay_pull: jax.Array  # decoupled weight decay's part of each vote
     conflict_weight: jax.Array  # mean of the positive part of the votes
     vote_weight: jax.Array  # mean of the absolute votes
     last_vote: jax.Array
@@ -90,17 +90,6 @@ def note_descent(search: SearchState, length: jax.Array) -> SearchState:
     longest = jnp.maximum(search.searching, length.view(jnp.int32))
     counts = is_searching(search) & (search.votes > 1)  # until then, the origin is being set
     return search._replace(searching=jnp.where(counts, longest, search.searching))
-
-
-def allow_heat(
-    search: SearchState, plan: Plan, heat_factor: jax.Array, update_norm: jax.Array
-) -> SearchState:
-    """Excuses a share of the conflict that parameters show when they only jitter in place."""
-    # Neither a rise of the scale nor a surge of the updates may excuse its own conflict.
-    scale = jnp.minimum(jnp.exp(search.log_scale), search.found_scale)
-    size = jnp.minimum(update_norm, search.update_size)
-    excused = plan.heat_share * heat_factor * scale * size * size
-    return search._replace(decay_pull=search.decay_pull - excused)
 
 
 def cast_vote(
@@ -171,7 +160,7 @@ def _trust(search: SearchState, plan: Plan, upward: jax.Array, update_norm: jax.
     lead = search.log_scale - jnp.log(search.found_scale)
     relevance = jnp.exp(jnp.minimum(jnp.where(upward, -0.3, 1.5) * lead, 0))
     # A model that has fitted its data agrees with any rate, until one gradient wrecks it.
-    strength = jnp.square(4 * update_norm / search.update_size)
+    strength = jnp.square(3 * update_norm / search.update_size)
     # Votes that change slowly show a way that bends back, or momentum that swings, and not noise.
     noisiness = _share_of_votes(search.vote_change, search) / plan.noise_unit - 0.75
     return relevance * jnp.clip(jnp.where(upward, strength, noisiness), 0, 1)

@@ -168,21 +168,6 @@ def test_auto_adamw_without_decay_is_wrapped_adam():
     assert shortcut["found_lr"][-1] == pytest.approx(wrapped["found_lr"][-1], rel=0.05)
 
 
-@pytest.mark.parametrize("momentum", [None, 0.8])
-def test_the_heat_is_the_conflict_of_parameters_that_jitter_about_a_minimum(momentum):
-    tx = gcr.auto_sgd(4000, momentum=momentum, outer_momentum=False)
-
-    def step(carry, key):
-        x, state = carry
-        gradient = x - 1 + jax.random.normal(key, x.shape)
-        update, state = tx.update(gradient, state, x)
-        return (x + update, state), (gradient @ (x - 1), -state.search.decay_pull)
-
-    x, keys = jnp.full(500, 2.0), jax.random.split(jax.random.key(0), 2000)
-    conflict, excused = np.mean(np.array(jax.lax.scan(step, (x, tx.init(x)), keys)[1])[:, 800:], 1)
-    assert excused / conflict == pytest.approx(0.3 * (1 - 8 / np.sqrt(4000) / 0.42), rel=0.2)
-
-
 def test_strong_weight_decay_does_not_raise_the_rate():
     batches = shuffled(100_000, 4)
     plain, decaying = (
