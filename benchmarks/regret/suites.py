@@ -278,8 +278,8 @@ def draw_workloads(seed: int) -> list[Workload]:
     return redraw(untuned + rng.sample(DESIGN, (len(DESIGN) + 1) // 2 - len(untuned)), rng)
 
 
-# A third of the small workloads, run only with a final rule. Whoever changes the rule after seeing
-# their results moves the worst to DESIGN, and takes a seed whose results nobody has seen.
+# A third of the small workloads, not for choosing constants on. Their results have been seen, so a
+# blind test of a new rule takes another seed: docs/regret.md lists the used ones.
 SET_ASIDE = draw_workloads(0)
 
 # These download their weights, and run only when named. Candidate rules were checked on them.
