@@ -155,7 +155,7 @@ def wrap_in_search(
         entries, votes = tree_size(params, axis_name), state.search.votes
         # Under SGD a large model bears the haste, and only loses by waiting.
         least = patience(state.search, entries) if sgd_momentum is None else 0.0
-        plan = make_plan(total_steps, state.steps_done, votes, least, traits)
+        plan = make_plan(total_steps, state.steps_done, votes, least, entries, traits)
         search = state.search._replace(searching=next_phase(state.search, plan, pushes))
         searching = is_searching(search)
         # Once the search has no more use for the origin, it trails the parameters.

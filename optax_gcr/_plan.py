@@ -17,6 +17,9 @@ _DESCENT_SHARE = 0.05  # of the run: the first descent, which is then left out o
 _MOST_DESCENTS = 4  # Adam's can take up to so many times that share
 _OPEN_DESCENT = 50  # votes: the same for a run of unknown length
 _MOST_LEAN = 0.42
+# Steps that make a random walk of fewer radii than this are mostly too short: for SGD, for others.
+_USUAL_SGD_WALK, _USUAL_WALK = 0.5, 0.25
+_TINY_MODEL = 10_000  # entries. From twice as many, short steps may be those of fine-tuning
 _FINAL_SHARE = 0.01  # of the scale found: what is left from `total_steps` on
 
 
@@ -31,6 +34,7 @@ class Plan(NamedTuple):
     noise_unit: jax.Array  # votes that change by less than about this share a step are not noise
     way_starts_here: jax.Array
     way_may_start_here: jax.Array | bool = False  # if the first descent is still going on
+    usual_walk: jax.Array | float = 0.0  # in radii: shorter steps lean further
     decay: jax.Array | float = 1.0
     search_may_end: jax.Array | bool = False  # if the scale has stopped rising
     search_must_end: jax.Array | bool = False
@@ -45,6 +49,7 @@ def make_plan(
     steps_done: jax.Array,
     votes: jax.Array,
     patience: ArrayLike,
+    entries: jax.Array,
     inner: Traits,
 ) -> Plan:
     """Returns the plan for the step after `steps_done`."""
@@ -80,9 +85,11 @@ def make_plan(
     descent = steps(_DESCENT_SHARE)
     later_descents = descent * jnp.arange(2, _MOST_DESCENTS + 1, dtype=jnp.int32)
     share_left = (total - steps_done).astype(jnp.float32) / horizon
+    tininess = jnp.clip(2 - entries / _TINY_MODEL, 0, 1)
     return plan._replace(
         way_starts_here=at_start | (votes == descent),
         way_may_start_here=(votes == later_descents).any() & inner.is_adam,
+        usual_walk=tininess * (_USUAL_SGD_WALK if inner.is_sgd else _USUAL_WALK),
         decay=jnp.clip(share_left / _DECAY_SHARE, _FINAL_SHARE, 1),
         search_may_end=informed & (steps_done >= shortest_search),
         search_must_end=informed & (steps_done >= steps(_SEARCH_SHARE)),

@@ -18,6 +18,7 @@ _LONGEST_WAY = 0.1  # that an entry is pushed along, over the parameters' root m
 _FIRST_STEP = 0.01  # in units of radius / sqrt(horizon)
 # Limits on the steps, as the length of a random walk with them: in first descents, then in radii.
 _SHORTEST_WALK, _TYPICAL_WALK, _LONGEST_WALK = 1.1, 2.8, 5.6
+_MOST_SHORTFALL, _FURTHEST_LEAN = 4, 0.85  # of short steps. A lean of 1 would heed no conflict
 _EVEN_VOTES = 0.75  # mean absolute vote: 0.8 for normal noise, less if a few batches outvote all
 # How far the scale, and one step's length, may exceed their means so far. Too high a rate gives no
 # warning without noise, and momentum carries the one huge gradient that follows for many steps.
@@ -73,15 +74,14 @@ def next_phase(search: SearchState, plan: Plan, ends_early: bool) -> jax.Array:
 def patience(search: SearchState, entries: jax.Array) -> jax.Array:
     """Returns the shortest run that the search plans for, since haste wrecks a large model."""
     # Agreement without conflict shows a rate that is far too low, which is safe to raise quickly.
-    conflict = _share_of_votes(search.conflict_weight, search)
     doubt = jnp.square(_DOUBTED_VOTES / jnp.maximum(search.votes.astype(jnp.float32), 1))
     steps = jnp.minimum(entries / _ENTRIES_A_STEP, _MOST_PATIENCE)
-    return steps * jnp.minimum(2 * conflict + doubt, 1)
+    return steps * jnp.minimum(2 * _conflict_rate(search) + doubt, 1)
 
 
 def is_descending(search: SearchState) -> jax.Array:
     """Says whether the first descent goes on, as it does when the minimum is far away."""
-    return _share_of_votes(search.conflict_weight, search) < _DESCENT_CONFLICT
+    return _conflict_rate(search) < _DESCENT_CONFLICT
 
 
 def note_descent(search: SearchState, length: jax.Array) -> SearchState:
@@ -126,7 +126,7 @@ def cast_vote(
         vote_change=mean(search.vote_change, jnp.abs(vote - search.last_vote)),
     )
 
-    push = plan.lean * jnp.abs(vote) - vote
+    push = _lean(tally, plan) * jnp.abs(vote) - vote
     push *= _trust(tally, plan, push > 0, update_norm)
     # A conflict on a far larger update than usual is the start of a blow-up. A short run leans
     # towards those, and has no time to mend one.
@@ -154,6 +154,15 @@ def cast_vote(
     return tally._replace(log_scale=log_scale, found_scale=found_scale)
 
 
+def _lean(search: SearchState, plan: Plan) -> jax.Array:
+    """Returns the plan's lean, or a further one while the steps are unusually short."""
+    # On a plateau, jitter along one steep direction outvotes the slow progress along all others.
+    usual_step = plan.usual_walk * search.radius * plan.step_unit
+    step = jnp.maximum(jnp.exp(search.log_scale) * search.update_size, 1e-30)
+    shortfall = jnp.clip(usual_step / step, 1, _MOST_SHORTFALL)
+    return jnp.minimum(plan.lean * (1 + (shortfall - 1) * _evenness(search)), _FURTHEST_LEAN)
+
+
 def _trust(search: SearchState, plan: Plan, upward: jax.Array, update_norm: jax.Array) -> jax.Array:
     """Returns how much of a push counts, from 0 to 1."""
     # Earlier rates made the way travelled, so votes go on judging them after the scale has left.
@@ -170,12 +179,19 @@ def _share_of_votes(mean: jax.Array, search: SearchState) -> jax.Array:
     return mean / jnp.where(search.vote_weight > 0, search.vote_weight, 1)
 
 
+def _conflict_rate(search: SearchState) -> jax.Array:
+    return _share_of_votes(search.conflict_weight, search)
+
+
+def _evenness(search: SearchState) -> jax.Array:
+    # Rare, large votes show a model that has fitted its data, and long steps would wreck it.
+    return jnp.minimum(search.vote_weight / _EVEN_VOTES, 1) ** 3
+
+
 def _shortest_step(search: SearchState, plan: Plan) -> jax.Array:
     """Returns the length that the steps keep, since a plateau conflicts as a minimum does."""
     descent = jnp.maximum(search.searching, 0).view(jnp.float32)
-    # Rare, large votes show a model that has fitted its data, and long steps would wreck it.
-    evenness = jnp.minimum(search.vote_weight / _EVEN_VOTES, 1) ** 3
-    return _SHORTEST_WALK * descent * plan.step_unit * evenness
+    return _SHORTEST_WALK * descent * plan.step_unit * _evenness(search)
 
 
 def is_finite(search: SearchState) -> jax.Array:

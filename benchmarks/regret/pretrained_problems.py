@@ -47,15 +47,35 @@ def _passages(data_dir: Path, model: str, length: int) -> tuple[np.ndarray, np.n
     return rows[order], order * 10 // len(rows)
 
 
-def encoder(data_dir: Path, model: str, network: Callable[..., jax.Array]) -> Problem:
+class LoRA(nn.Module):
+    """Freezes weights, and adds a trained product of low rank to the attention's matrices."""
+
+    rank: int
+
+    @nn.compact
+    def __call__(self, weights: published.Weights) -> published.Weights:
+        adapted = dict(self.variable("frozen", "weights", lambda: weights).value)
+        draw = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")  # as PEFT does
+        for name, matrix in weights.items():
+            if ".attention." in name and matrix.ndim == 2:
+                outputs, inputs = matrix.shape
+                down = self.param(f"{name}.down", draw, (inputs, self.rank))
+                up = self.param(f"{name}.up", nn.initializers.zeros, (self.rank, outputs))
+                adapted[name] = adapted[name] + 2 * (down @ up).T
+        return adapted
+
+
+def encoder(
+    data_dir: Path, model: str, network: Callable[..., jax.Array], lora_rank: int = 0
+) -> Problem:
     """Trains an encoder with a new head to tell which tenth of the text a passage comes from."""
     weights = _weights(model)
 
     class Classifier(nn.Module):
         @nn.compact
         def __call__(self, tokens: jax.Array) -> jax.Array:
-            states = network(self.param("bert", lambda key: weights), tokens)
-            return nn.Dense(10)(states.mean(axis=1))
+            tuned = LoRA(lora_rank)(weights) if lora_rank else self.param("bert", lambda _: weights)
+            return nn.Dense(10)(network(tuned, tokens).mean(axis=1))
 
     return problem(Classifier(), cross_entropy, split(_passages(data_dir, model, 24), 500))
 

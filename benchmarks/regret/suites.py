@@ -49,6 +49,7 @@ _shifted_cifar_resnet = partial(_coarse_cifar_resnet, augment=True)
 _cifar_batch_norm = partial(image.batch_norm_mlp, name="cifar10", shrink=4)
 _fashion_batch_norm = partial(image.batch_norm_mlp, name="fashion_mnist", shrink=2)
 _minilm = partial(pretrained.encoder, model="sentence-transformers/all-MiniLM-L6-v2", network=bert)
+_minilm_lora = partial(_minilm, lora_rank=8)
 _minilm_l12 = partial(_minilm, model="sentence-transformers/all-MiniLM-L12-v2")
 _bert = partial(pretrained.encoder, model="google-bert/bert-base-cased", network=original_bert)
 _roberta = partial(pretrained.encoder, model="FacebookAI/roberta-base", network=roberta)
@@ -285,6 +286,7 @@ SET_ASIDE = draw_workloads(0)
 # These download their weights, and run only when named. Candidate rules were checked on them.
 PRETRAINED = [
     Workload("minilm", _minilm, "adamw", 8, 150, 0.01, first_rung=-7),
+    Workload("minilm_lora", _minilm_lora, "adamw", 8, 200, 0.01, first_rung=-5),
     Workload("t5_small", _t5_small, "adamw", 8, 150, 0.01, first_rung=-5),
     Workload("roberta_base", _roberta, "adamw", 8, 150, 0.01, first_rung=-9),
     Workload("distilgpt2", _distilgpt2, "adamw", 4, 100, 0.01, first_rung=-7),

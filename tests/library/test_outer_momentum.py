@@ -1,5 +1,7 @@
 """What `auto_*` adds to inner's update once the search is over."""
 
+from unittest import mock
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -106,7 +108,8 @@ def pushed_after(jump):
     def meddle(x, index):
         return x + jnp.where(index == 700, jnp.resize(jump, ENTRIES), 0)
 
-    return run(valley(1e-9 * SIDEWAYS), meddle=meddle)[1].sum(axis=0)
+    with mock.patch("optax_gcr._plan._TINY_MODEL", 1):  # its longer steps raise the limit
+        return run(valley(1e-9 * SIDEWAYS), meddle=meddle)[1].sum(axis=0)
 
 
 @given(arrays(np.float32, 4, elements=st.floats(-8, 8, width=32)))

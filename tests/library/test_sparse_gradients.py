@@ -11,8 +11,10 @@ import optax_gcr as gcr
 USERS, ITEMS, RATINGS = 500, 300, 20_000
 
 
-@pytest.mark.parametrize(("batch_size", "steps"), [(4, 800), (4, 3000), (8, 1500)])
-def test_momentum_does_not_blow_up_a_matrix_factorisation(batch_size, steps):
+@pytest.mark.parametrize(
+    ("batch_size", "steps", "usual"), [(4, 800, 1.0), (4, 3000, 0.75), (8, 1500, 0.75)]
+)
+def test_momentum_does_not_blow_up_a_matrix_factorisation(batch_size, steps, usual):
     rng = np.random.default_rng(0)
     users, items = rng.integers(USERS, size=RATINGS), USERS + rng.zipf(1.1, RATINGS) % ITEMS
     pairs = jnp.column_stack([users, items])
@@ -35,5 +37,7 @@ def test_momentum_does_not_blow_up_a_matrix_factorisation(batch_size, steps):
         trained = jax.lax.scan(step, (table, tx.init(table)), batches)[0][0]
         return loss(trained, slice(None)) / loss(table, slice(None))
 
-    # So few examples teach it little, and a sweep also ends near the first loss.
-    assert jax.lax.map(final_over_first_loss, jnp.arange(4)).max() < 1.1
+    ratios = jax.lax.map(final_over_first_loss, jnp.arange(12))
+    assert np.median(ratios) < usual
+    # A blow-up multiplies the loss by thousands. In the shortest run, a few seeds in 100 overshoot.
+    assert ratios.max() < (10 if steps == 800 else 0.9)
