@@ -5,7 +5,7 @@ from optax_gcr._auto_aliases import auto_adamw, auto_sgd
 from optax_gcr._epoch_rule import GCRState, adagcr, track_gcr, with_gcr
 from optax_gcr._metrics import gcr_metrics
 
-__version__ = "0.9.0"
+__version__ = "0.10.0"
 
 __all__ = [
     "AutoGCRState",
