@@ -41,7 +41,7 @@ def test_redrawn_workloads_differ_and_stay_cheap(old, seed):
     ("folder", "listed"),
     [
         ("regret", {name: s for name, s in suites.SUITES.items() if s is not suites.LARGE}),
-        ("regret/draw-3", {"Draw 3": suites.draw_workloads(3)}),
+        *((f"regret/draw-{n}", {f"Draw {n}": suites.draw_workloads(n)}) for n in (3, 4)),
     ],
 )
 def test_a_published_table_follows_from_runs_of_the_listed_workloads(tmp_path, folder, listed):
